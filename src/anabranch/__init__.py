@@ -1,0 +1,1 @@
+"""Sample discrete objects in proportion to a reward."""

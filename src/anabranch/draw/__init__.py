@@ -1,0 +1,1 @@
+"""Plots and graph drawings, from plain arrays."""

@@ -1,0 +1,1 @@
+"""Exact and estimated measures of a sampler."""

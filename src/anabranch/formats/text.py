@@ -1,0 +1,59 @@
+"""Reading text files, and writing objects as text."""
+
+import dataclasses
+import enum
+import json
+from collections.abc import Mapping, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anabranch.errors import InputError
+
+MAX_FILE_BYTES = 1 << 30
+
+
+def read_text(path: str | Path, encoding: str = "utf-8-sig") -> str:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: files over 1 GiB are not read")
+        return Path(path).read_text(encoding).removeprefix("\ufeff")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path}: not {encoding.removesuffix('-sig')} text ({error}); "
+            "save it as UTF-8 or, for a table, name its --encoding"
+        ) from error
+
+
+def plain(value: Any) -> Any:
+    """Lists, text and numbers that are the same for equal values in every process."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, Set):
+        return sorted((plain(item) for item in value), key=json.dumps)
+    if isinstance(value, Mapping):
+        return plain({(key, as_json(item)) for key, item in value.items()})
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    if dataclasses.is_dataclass(value):
+        return [plain(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare]
+    if type(value).__repr__ is object.__repr__:
+        # The default repr is an address, which another object may reuse.
+        return [type(value).__name__, plain(value.__getstate__())]
+    return repr(value)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False)
+
+
+def as_text(value: Any) -> str:
+    """How an object reads in a CSV file, a report or a message."""
+    return value if isinstance(value, str) else as_json(value)

@@ -1,0 +1,1 @@
+"""Environments as batches of integer rows: stepping, scoring, checking, enumerating."""

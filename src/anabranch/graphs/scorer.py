@@ -1,0 +1,132 @@
+"""Calls the reward: counted, checked, within a budget, and never twice for a costly object."""
+
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from anabranch.arrays import Array, States, in_chunks
+from anabranch.envs.rewards import JaxReward, PythonReward, TableReward
+from anabranch.errors import BrokenReward, require
+from anabranch.graphs.base import Graph
+from anabranch.graphs.calls import Arguments, arguments_text, as_log_reward, call_each
+from anabranch.graphs.compiled import trace
+from anabranch.graphs.ledger import Ledger
+
+LogRewards = Float[Array, " n"]
+
+
+class BudgetSpent(Exception):
+    """Scoring these objects would overrun the budget. None of them was scored."""
+
+
+class Scorer:
+    """Gives log R divided by the temperature.
+
+    A JAX reward with no budget is *fused*: compiled code evaluates it for every trajectory, and
+    adds to `fused_calls`. Any other goes through the ledger, once for each distinct object.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        temperature: float = 1.0,
+        budget: int | None = None,
+        workers: int = 0,
+        ledger: Ledger | None = None,
+    ) -> None:
+        self.graph, self.reward = graph, graph.reward
+        self.temperature, self.budget, self.workers = temperature, budget, workers
+        self.ledger = ledger or Ledger()
+        self.is_jax = isinstance(self.reward, JaxReward)
+        self.is_fused = self.is_jax and budget is None
+        self.is_cheap = not isinstance(self.reward, PythonReward) or (
+            self.reward.cheap and budget is None
+        )
+        require(
+            not workers or isinstance(self.reward, PythonReward),
+            "workers score a plain Python reward; this one needs none",
+        )
+        self.fused_calls = 0
+        self._counting = threading.Lock()
+        # How far into the ledger this run has read. After a crash, the ledger is ahead of it.
+        self.used = 0
+        self._compiled = jax.jit(self._jax_reward, inline=True)
+        if self.is_jax:
+            shape = trace("log_reward", self._jax_reward, graph.roots[:1]).shape
+            if shape != (1,):
+                raise BrokenReward(f"a JAX reward must give one number, not shape {shape[1:]}")
+
+    @property
+    def calls(self) -> int:
+        return self.fused_calls + len(self.ledger.values)
+
+    def _jax_reward(self, states: States) -> LogRewards:
+        assert isinstance(self.reward, JaxReward)
+        values = jax.vmap(self.reward.function)(*self.graph.reward_arguments(states))
+        return jnp.float32(values[:, 0] if values.shape[1:] == (1,) else values)
+
+    def temper(self, states: States, log_rewards: LogRewards) -> LogRewards:
+        return self.graph.temper(states, log_rewards) / self.temperature
+
+    def traced(self, states: States) -> LogRewards:
+        """For compiled code, whose caller counts and checks."""
+        return self.temper(states, self._compiled(states))
+
+    def count(self, states: States, log_rewards: LogRewards, calls: int) -> None:
+        """Checks and counts what compiled code scored; a search does so from its own thread."""
+        self.check(states, log_rewards)
+        with self._counting:
+            self.fused_calls += int(calls)
+
+    def __call__(self, states: States) -> LogRewards:
+        return self.temper(states, self.raw(np.asarray(states)))
+
+    def inspect(self, states: States) -> LogRewards:
+        """For evaluation, which reads a JAX reward or a table freely, and teaches nothing."""
+        if isinstance(self.reward, PythonReward):
+            used, values = self.used, self(states)
+            self.used = used
+            return values
+        return self.temper(states, self._look_up(states))
+
+    def raw(self, states: States) -> LogRewards:
+        """Without the temperature."""
+        if self.is_fused:
+            self.count(states, values := self._look_up(states), len(states))
+            return values
+        texts, arguments = self._describe(states)
+        positions = self.ledger.positions
+        new = list({text: i for i, text in enumerate(texts) if text not in positions}.values())
+        if new and self.budget is not None and self.calls + len(new) > self.budget:
+            raise BudgetSpent
+        if isinstance(self.reward, PythonReward):
+            for rows, values in call_each(self.reward, [arguments[i] for i in new], self.workers):
+                self.ledger.add([texts[new[i]] for i in rows], values)
+        elif new:
+            self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())
+        found = [positions[text] for text in texts]
+        self.used = max(self.used, max(found, default=-1) + 1)
+        return np.array([self.ledger.values[position] for position in found])
+
+    def _describe(self, states: States) -> tuple[list[str], list[Arguments]]:
+        if self.is_jax:
+            return [str(row) for row in states.tolist()], []
+        arguments = list(zip(*self.graph.reward_arguments(states), strict=True))
+        return [arguments_text(row) for row in arguments], arguments
+
+    def _look_up(self, states: States) -> LogRewards:
+        if isinstance(self.reward, TableReward):
+            return np.array([self.reward(obj) for obj in self.graph.readable(states)])
+        if not len(states):
+            return np.zeros(0)
+        values = in_chunks(self._compiled, 64 if len(states) <= 1024 else 4096, states)
+        self.check(states, values)
+        return values.astype(float)
+
+    def check(self, states: States, log_rewards: LogRewards) -> None:
+        if not (valid := log_rewards < np.inf).all():
+            row = int(np.argmin(valid))
+            as_log_reward(log_rewards[row], tuple(self.graph.readable(states[row : row + 1])))

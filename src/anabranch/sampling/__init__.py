@@ -1,0 +1,1 @@
+"""Walks, and the sources of training trajectories."""

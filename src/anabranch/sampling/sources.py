@@ -1,0 +1,61 @@
+"""What a source of training trajectories provides, and the plainest one."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from anabranch.arrays import Saved
+from anabranch.graphs.scorer import Scorer
+from anabranch.sampling.memory import Memory
+from anabranch.sampling.trajectories import Trajectories
+from anabranch.sampling.walks import Walker
+
+FOREVER = 1 << 62
+
+
+class Context(NamedTuple):
+    """Where training stands, as a source sees it on the host."""
+
+    step: int
+    seed: list[int]  # of this source at this step
+    walker: Walker
+    scorer: Scorer
+    memory: Memory
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+
+class Source(Protocol):
+    """Only `propose` is needed. Any path with a chance of being proposed keeps training unbiased."""
+
+    def propose(self, walker: Walker, key: PRNGKeyArray, count: int, plan: Any) -> Trajectories:
+        """`count` trajectories. It is compiled if the environment and the policy are JAX."""
+
+    def plan(self, context: Context, count: int) -> tuple[Any, int]:
+        """On the host: arrays for `propose`, and for how many steps they hold.
+
+        It may be asked again within those steps, and must then give the same arrays.
+        """
+        return None, FOREVER
+
+    def save(self) -> Saved:
+        """What a resumed run needs. A name that ends in "states" holds states."""
+        return {}
+
+    def restore(self, saved: Saved) -> None:
+        return
+
+
+@dataclass
+class OnPolicy(Source):
+    """The forward policy, perhaps tempered or mixed with uniform actions."""
+
+    epsilon: float = 0.0
+    temperature: float = 1.0
+
+    def propose(self, walker: Walker, key: PRNGKeyArray, count: int, plan: Any) -> Trajectories:
+        return walker.forward(key, count, epsilon=self.epsilon, temperature=self.temperature)

@@ -1,0 +1,1 @@
+"""Monte Carlo DAG Search, which knows no environment and no network."""

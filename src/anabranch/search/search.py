@@ -1,0 +1,162 @@
+"""A search that can be held, inspected and continued."""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import logsumexp
+
+from anabranch.arrays import STOP, States, fit_actions
+from anabranch.errors import BrokenEnvironment, TooLarge, require
+from anabranch.graphs.index import StateIndex
+from anabranch.graphs.listing import topological_order
+from anabranch.search import kernels
+from anabranch.search.kernels import UNKNOWN, Dag, Expansion
+
+# Terminating rewards (eq. 5); the same with the model's estimate for each reward; intermediate
+# energies (eq. 6); and the tree backup of MCTS (eq. 3), which counts every path to an object.
+Mode = Literal["terminating", "no-reward", "energy", "tree"]
+# Each row is a state, an action, and whether the state's reward is wanted.
+Requests = Int[np.ndarray, "workers state+2"]
+Expand = Callable[[Requests], Expansion]
+
+MAX_BYTES = 4 << 30
+MAX_WORKERS = 4096
+
+
+class DagSearch:
+    """Each round of `workers` simulations shares one call of `expand`, always of that many rows."""
+
+    def __init__(
+        self,
+        expand: Expand,
+        roots: States,
+        max_steps: int,
+        mode: Mode = "terminating",
+        workers: int = 16,
+        seed: int | list[int] = 0,
+    ) -> None:
+        require(mode in get_args(Mode), f"the search mode must be one of {get_args(Mode)}")
+        require(1 <= workers <= MAX_WORKERS, f"a search takes 1 to {MAX_WORKERS} workers")
+        self.expand, self.mode, self.roots = expand, mode, len(roots)
+        self.simulations = 0
+        self._random = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        self._index = StateIndex(roots.shape[1])
+        self._paths = np.empty((workers, max_steps + 2, 2), np.int32)
+        self._requests = np.zeros((workers, roots.shape[1] + 2), np.int32)
+        dtypes = float, bool, np.int32, np.int32, np.float32
+        self._dag = Dag(self._index.rows, *(np.empty((0, 1), t) for t in dtypes), np.empty(0))  # type: ignore[call-arg]
+        self._requests[:, :-2], self._requests[:, -2] = roots[0], STOP
+        self._paths[:, 0] = -1
+        for start in range(0, len(roots), workers):
+            some = roots[start : start + workers]
+            self._requests[: len(some), :-2] = some
+            self._absorb(len(some))
+
+    @property
+    def dag(self) -> Dag:
+        """Views of the search's own arrays; the roots come first."""
+        return Dag(*(array[: self.nodes] for array in self._dag))
+
+    @property
+    def nodes(self) -> int:
+        return self._index.count
+
+    @property
+    def edges(self) -> int:
+        """Between states; edges to the sink are not counted."""
+        return int((self.dag.child != UNKNOWN).sum())
+
+    @property
+    def exhausted(self) -> bool:
+        return not self._dag.is_open[: self.roots].any()
+
+    @property
+    def log_flows(self) -> Float[np.ndarray, " nodes"]:
+        """Plain log F of each node."""
+        return logsumexp(self.dag.log_flow, axis=1) - self.dag.energy
+
+    def run(self, budget: int) -> None:
+        """Runs `budget` more simulations, or until the search is exhausted."""
+        require(budget >= 0, "a search's budget cannot be negative")
+        end, workers = self.simulations + budget, len(self._paths)
+        roots = np.zeros(workers, np.int32)
+        while self.simulations < end and not self.exhausted:
+            count = min(workers, end - self.simulations)
+            if self.roots > 1:
+                (unfinished,) = self._dag.is_open[: self.roots].any(axis=1).nonzero()
+                roots[:] = unfinished[(self.simulations + np.arange(workers)) % len(unfinished)]
+            self._requests[count:, -2:] = STOP, False
+            if kernels.select(self._dag, roots[:count], self._random, self._paths, self._requests) < 0:
+                raise BrokenEnvironment("no cycle, and no path over max_steps, is allowed")
+            if self.mode == "no-reward":
+                self._requests[:, -1] = False
+            self._absorb(count)
+            self.simulations += count
+
+    def sweep(self) -> None:
+        """Mends the edges that a backup along another path left stale."""
+        child = self.dag.child
+        known = child != UNKNOWN
+        first = np.cumsum(np.append(0, known.sum(axis=1)))
+        arrivals = np.bincount(child[known], minlength=self.nodes).astype(np.int32)
+        order = topological_order(first, child[known], arrivals)
+        if arrivals.any():
+            raise BrokenEnvironment("no cycle is allowed, and the search found one")
+        kernels.sweep(self._dag, order, self.mode != "tree")
+
+    def _absorb(self, count: int) -> None:
+        found = self._make_room(self.expand(self._requests), count)
+        self._index.count = kernels.absorb(
+            self._dag,
+            self._index.table,
+            self.nodes,
+            self._paths[:count],
+            self._requests,
+            found,
+            self.mode != "no-reward",
+            self.mode != "tree",
+            self.mode == "energy",
+        )
+
+    def _make_room(self, found: Expansion, count: int) -> Expansion:
+        """Grows the arrays, also in width where the number of actions varies by state."""
+        dag = self._dag
+        widths = dag.log_flow.shape[1], dag.log_pb.shape[1]
+        if self.nodes + count > len(dag.states) or widths != _widths(found):
+            actions, slots = map(max, widths, _widths(found))
+            if (self.nodes + count) * (17 * actions + 4 * slots + 4 * dag.states.shape[1]) > MAX_BYTES:
+                raise TooLarge(f"the search has {self.nodes:,} nodes, and may not pass 4 GiB")
+            self._index.reserve(max(count, 128))
+            if len(self._index.rows) > len(dag.states) or (actions, slots) != widths:
+                self._dag = _grown(self.dag, self._index.rows, actions, slots)
+            if (actions, slots) != widths:
+                taken = self._paths[..., 1]
+                taken[taken == widths[0] - 1] = actions - 1
+            if (actions, slots) != _widths(found):
+                found = found._replace(
+                    log_flow=fit_actions(found.log_flow, actions, -np.inf),
+                    legal=fit_actions(found.legal, actions, False),
+                    log_pb=np.pad(found.log_pb, ((0, 0), (0, slots - found.log_pb.shape[1]))),
+                )
+        return found
+
+
+def _widths(found: Expansion) -> tuple[int, int]:
+    return found.log_flow.shape[1], found.log_pb.shape[1]
+
+
+def _grown(dag: Dag, states: States, actions: int, slots: int) -> Dag:
+    wider = [
+        fit_actions(dag.log_flow, actions, -np.inf),
+        fit_actions(dag.is_open, actions, False),
+        fit_actions(dag.child, actions, UNKNOWN),
+        fit_actions(dag.slot, actions, UNKNOWN),
+        np.hstack([dag.log_pb, np.zeros((len(dag.log_pb), slots - dag.log_pb.shape[1]), "f")]),
+        dag.energy,
+    ]
+    longer = [np.empty((len(states), *array.shape[1:]), array.dtype) for array in wider]
+    for new, old in zip(longer, wider, strict=True):
+        new[: len(old)] = old
+    return Dag(states, *longer)

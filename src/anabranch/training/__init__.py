@@ -1,0 +1,1 @@
+"""Options, recipes, the loop and the run folder."""

@@ -1,0 +1,123 @@
+"""From options to the objective, the policy and the sources of a run."""
+
+import inspect
+import math
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+
+from anabranch import objectives
+from anabranch.errors import InputError, require
+from anabranch.formats.code import describe_failure, load_named, names_code
+from anabranch.graphs.base import Graph
+from anabranch.graphs.scorer import Scorer
+from anabranch.policies import MLP, GraphNetwork, Transformer
+from anabranch.policies.model import Model
+from anabranch.policies.network import as_network, is_torch, seeded
+from anabranch.sampling.expand import Expander
+from anabranch.sampling.guided import SearchGuided
+from anabranch.sampling.replay import Replay
+from anabranch.sampling.sources import OnPolicy, Source
+
+POLICIES = {"mlp": MLP, "transformer": Transformer, "graph": GraphNetwork}
+
+
+def _named(option: str, value: Any, known: dict[str, Any]) -> Any:
+    if not isinstance(value, str):
+        return value
+    if names_code(value):
+        return load_named(value)
+    require(value in known, f"{option} is one of {', '.join([*known, 'file.py:name'])}, not {value!r}")
+    return known[value]
+
+
+def build_objective(config: Any) -> tuple[objectives.Objective, set[str]]:
+    """The objective, and the fields that it reads."""
+    objective = _named("objective", config.objective, objectives.OBJECTIVES)
+    if objective is objectives.subtrajectory_balance:
+        objective = partial(objective, decay=config.subtb_lambda)
+    try:
+        return objective, objectives.fields_read(objective)
+    except Exception as error:
+        raise InputError(f"the objective failed: {describe_failure(error)}") from error
+
+
+def build_model(config: Any, graph: Graph, edge_flows: bool) -> Model:
+    """A policy is a module, or a function of the shapes and a key that makes one."""
+    policy = _named("policy", config.policy, POLICIES)
+    if not (isinstance(policy, eqx.Module) or is_torch(policy)):
+        require(callable(policy), f"the policy {policy!r} is not a module, or a function that makes one")
+        sizes = {k: v for k, v in config.given().items() if k in ("width", "depth")}
+        with seeded(config.seed):
+            try:
+                policy = policy(graph.shapes, jax.random.key(config.seed), **sizes)
+            except TypeError as error:
+                raise InputError(
+                    f"a policy is a module, or a function of (shapes, key): {describe_failure(error)}"
+                ) from error
+    return Model(
+        graph,
+        as_network(policy),
+        learn_backward=config.backward == "learned",
+        forward_looking=config.forward_looking,
+        edge_flows=edge_flows,
+        temperature=config.reward_temperature,
+    )
+
+
+class _UserSource(Source):
+    """Supplies what a function, or an object with only `propose`, leaves out."""
+
+    def __init__(self, source: Any) -> None:
+        source = source() if inspect.isclass(source) else source
+        self._propose = getattr(source, "propose", source)
+        require(callable(self._propose), "a source needs propose(walker, key, count, plan)")
+        for name in ("plan", "save", "restore"):
+            if hasattr(source, name):
+                setattr(self, name, getattr(source, name))
+
+    def propose(self, walker: Any, key: Any, count: int, plan: Any) -> Any:
+        batch = self._propose(walker, key, count, plan)
+        require(
+            len(getattr(batch, "length", ())) == count,
+            f"a source must give {count} trajectories, from walker.forward or walker.backward",
+        )
+        return batch
+
+
+def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Source, int]]:
+    """Each source with its number of trajectories. A user's share comes off the top."""
+    sources: list[tuple[Source, int]] = []
+    count = config.batch_size
+    if config.source is not None:
+        own = max(round(config.source_mix * count), 1)
+        sources.append((_UserSource(_named("source", config.source, {})), own))
+        count -= own
+    require(config.search_mix + config.replay_mix <= 1, "search_mix and replay_mix add up to over 1")
+    replayed = int(config.replay_mix * count)
+    guided = min(math.ceil(config.search_mix * count), count - replayed)
+    forward = OnPolicy(config.epsilon, config.sampling_temperature)
+    if guided:
+        require(
+            model.has_flow,
+            "search needs a log-flow, and the policy gives none: add a flow head, or set search_mix=0",
+        )
+        require(
+            config.search_mode != "energy" or model.graph.has_energy,
+            "the search mode energy needs an environment with `energy`; use terminating",
+        )
+        require(config.search_lag <= config.search_period, "search_lag cannot exceed search_period")
+        forward = SearchGuided(
+            **vars(forward),
+            expander=Expander(model, scorer),
+            guided=guided,
+            budget=config.search_budget,
+            workers=config.search_workers,
+            period=config.search_period,
+            mode=config.search_mode,
+            lag=config.search_lag,
+        )
+    sources += [(forward, count - replayed), (Replay(), replayed)]
+    return [(source, count) for source, count in sources if count]

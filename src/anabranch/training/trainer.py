@@ -1,0 +1,216 @@
+"""A training step is propose, score, update."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from anabranch.arrays import STOP, Array, Saved, flatten, namespace, nest, section, unflatten
+from anabranch.errors import InputError, require
+from anabranch.graphs.build import as_graph
+from anabranch.graphs.check import check_quickly
+from anabranch.graphs.ledger import Ledger
+from anabranch.graphs.listing import log_size
+from anabranch.graphs.scorer import BudgetSpent, Scorer
+from anabranch.policies.model import Params
+from anabranch.sampling.memory import Memory
+from anabranch.sampling.sources import Context
+from anabranch.sampling.trajectories import Trajectories, concatenate
+from anabranch.sampling.walks import Walker
+from anabranch.training import parts, recipes
+from anabranch.training.config import Config
+from anabranch.training.learner import Learner, LearnerState, Scores, Stats
+from anabranch.training.optimizers import optimizer
+
+# The most steps in one compiled call. The memory is trimmed only at multiples of it.
+BLOCK = 32
+
+
+class Record(NamedTuple):
+    """The trajectories of some steps."""
+
+    ends: Int[Array, "steps batch state"]
+    length: Int[Array, "steps batch"]
+    on_policy: Bool[Array, "steps batch"]
+    log_reward: Float[Array, "steps batch"]
+    loss: Float[Array, "steps batch"]
+    log_weight: Float[Array, "steps batch"]
+
+
+class Trainer:
+    """Holds all that changes in training. How steps are grouped into calls never affects it."""
+
+    def __init__(self, env: Any, *, ledger: Ledger | None = None, **options: Any) -> None:
+        self.env, self.graph = env, as_graph(env)
+        config: Any = recipes.resolve(Config.of(**options), self.graph)
+        self.config = config
+        check_quickly(self.graph)
+        self.scorer = Scorer(
+            self.graph, config.reward_temperature, config.reward_calls, config.workers, ledger
+        )
+        objective, reads = parts.build_objective(config)
+        self.model = parts.build_model(config, self.graph, edge_flows="log_inflow" in reads)
+        require(
+            self.model.has_flow or "log_flow" not in reads,
+            "the objective needs a log-flow, and the policy gives none: "
+            "add a flow head, or use the objective tb",
+        )
+        self.scores_states = "state_log_reward" in reads
+        require(
+            not self.scores_states or np.all(self.graph.masks(self.graph.roots).legal[:, STOP]),
+            "this objective needs every state to be able to stop; use db",
+        )
+        self.learner = Learner(
+            self.model,
+            objective,
+            optimizer(config),
+            log_size=log_size(self.graph),
+            side_flow=config.search_mix > 0,
+            center=config.center,
+            average=config.average,
+        )
+        self.sources = parts.build_sources(config, self.model, self.scorer)
+        self.memory = Memory(self.graph.roots.shape[1])
+        self.state = self.learner.init()
+        self.steps = 0
+        self._key = jax.random.key_data(jax.random.key(config.seed))
+        self.is_fused = self.model.compiled and self.scorer.is_fused
+        self._propose = self.model.fuse(self._mix)
+        self._update = self.model.fuse(self.learner.update)
+        self._block = jax.jit(self._fused_steps)
+
+    @property
+    def params(self) -> Params:
+        """Those to sample with."""
+        return self.state.params if self.state.average is None else self.state.average
+
+    def step(self) -> float:
+        """Takes one training step, and returns its loss."""
+        return float(self.advance(1).loss.mean())
+
+    def propose(self) -> Trajectories:
+        """The batch that the next step would train on."""
+        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
+        return Trajectories(*map(np.array, batch))
+
+    def update(self, batch: Trajectories) -> float:
+        """Scores any trajectories, takes a step on them, and returns its loss."""
+        return float(self._train_on(batch).loss.mean())
+
+    def loss(self, batch: Trajectories) -> float:
+        _, stats = self._update(self.state, batch, self._score(batch))
+        return float(np.mean(stats.loss))
+
+    def advance(self, most: int) -> Record:
+        """Takes from one to `most` steps. Raises BudgetSpent if the first cannot be paid for."""
+        plans, valid = self._plans()
+        if not self.is_fused:
+            batch = self._propose(self.state.params, plans, self._key, np.int32(self.steps))
+            return self._train_on(batch)
+        count = min(most, valid, BLOCK - self.steps % BLOCK)
+        state, record = self._block(self.state, plans, self._key, np.int32(count))
+        record = Record(*(np.asarray(array)[:count] for array in record))
+        calls = record.length.sum() if self.scores_states else record.length.size
+        self.scorer.count(np.concatenate(record.ends), record.log_reward.ravel(), calls)
+        return self._commit(state, record)
+
+    def _plans(self) -> tuple[list[Any], int]:
+        walker = Walker(self.model, self.state.params)
+        planned = [
+            source.plan(
+                Context(self.steps, [self.config.seed, i, self.steps], walker, self.scorer, self.memory),
+                count,
+            )
+            for i, (source, count) in enumerate(self.sources)
+        ]
+        return [plan for plan, _ in planned], min(valid for _, valid in planned)
+
+    def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
+        walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
+        return concatenate(
+            [
+                source.propose(walker, jax.random.fold_in(key, step * len(plans) + i), count, plan)
+                for i, ((source, count), plan) in enumerate(zip(self.sources, plans, strict=True))
+            ]
+        )
+
+    def _score(self, batch: Trajectories) -> Scores:
+        traced = namespace(batch.states) is not np
+        if not self.scores_states:
+            ends = batch.ends
+            return Scores(self.scorer.traced(ends) if traced else np.float32(self.scorer(ends)))
+        visited = np.arange(batch.actions.shape[1]) < batch.length[:, None]
+        if traced:
+            rewards = jnp.where(visited, jax.vmap(self.scorer.traced)(batch.states), 0)
+        else:
+            rewards = np.zeros(visited.shape, np.float32)
+            rewards[visited] = self.scorer(batch.states[visited])
+        return Scores(rewards[np.arange(len(rewards)), batch.length - 1], rewards)
+
+    def _train_on(self, batch: Trajectories) -> Record:
+        on_host = Trajectories(*map(np.asarray, batch))
+        scores = self._score(on_host)
+        state, stats = self._update(self.state, batch if self.model.compiled else on_host, scores)
+        record = _record(on_host, scores, stats)
+        return self._commit(state, Record(*(np.asarray(array)[None] for array in record)))
+
+    def _fused_steps(self, state: LearnerState, plans: list[Any], key: Array, count: Array) -> Any:
+        def one_step(i: Array, carry: tuple[LearnerState, Record]) -> tuple[LearnerState, Record]:
+            state, records = carry
+            batch = self._mix(state.params, plans, key, state.step)
+            scores = self._score(batch)
+            state, stats = self.learner.update(state, batch, scores)
+            record = _record(batch, scores, stats)
+            return state, jax.tree.map(lambda every, one: every.at[i].set(one), records, record)
+
+        shape = BLOCK, self.config.batch_size
+        ends = jnp.zeros((*shape, self.graph.roots.shape[1]), jnp.int32)
+        empty = Record(ends, *(jnp.zeros(shape, t) for t in ("i", "?", "f", "f", "f")))
+        return jax.lax.fori_loop(0, count, one_step, (state, empty))
+
+    def _commit(self, state: LearnerState, record: Record) -> Record:
+        if not np.isfinite(record.loss).all():
+            raise InputError(
+                f"the loss is not finite after step {self.steps}: check the environment with "
+                "`anabranch check`, or lower the learning rate"
+            )
+        self.state, self.steps = state, self.steps + len(record.loss)
+        ends = record.ends.reshape(record.loss.size, -1)
+        self.memory.add(ends, record.log_reward.ravel(), record.loss.ravel())
+        if self.steps % BLOCK == 0:
+            self.memory.trim()
+        if self.graph.is_crowded():
+            held = [rows for name, rows in self._held().items() if name.endswith("states")]
+            self.graph.retain(np.concatenate(held))
+        return record
+
+    def _held(self) -> Saved:
+        held = nest("memory", self.memory.save())
+        for i, (source, _) in enumerate(self.sources):
+            held |= nest(f"source{i}", source.save())
+        return held
+
+    def save(self) -> Saved:
+        held = {k: self.graph.store(v) if k.endswith("states") else v for k, v in self._held().items()}
+        calls = np.array([self.scorer.fused_calls, self.scorer.used])
+        return held | flatten(self.state, "learner") | {"calls": calls}
+
+    def restore(self, saved: Saved) -> None:
+        expected = {name: array.shape for name, array in flatten(self.state, "learner").items()}
+        require(
+            expected == {k: v.shape for k, v in saved.items() if k.startswith("learner")},
+            "the run was made with another environment or policy",
+        )
+        saved = {k: self.graph.fetch(v) if k.endswith("states") else v for k, v in saved.items()}
+        self.state = jax.device_put(unflatten(self.state, "learner", saved))
+        self.steps = int(self.state.step)
+        self.scorer.fused_calls, self.scorer.used = saved["calls"].tolist()
+        self.memory.restore(section("memory", saved))
+        for i, (source, _) in enumerate(self.sources):
+            source.restore(section(f"source{i}", saved))
+
+
+def _record(batch: Trajectories, scores: Scores, stats: Stats) -> Record:
+    return Record(batch.ends, batch.length, batch.on_policy, scores.log_reward, *stats)
