@@ -1,1 +1,52 @@
 """Sample discrete objects in proportion to a reward."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anabranch import envs, objectives, policies
+    from anabranch.api import check, load, resume, train
+    from anabranch.errors import InputError
+    from anabranch.report import plots
+    from anabranch.report.page import write_report
+    from anabranch.training.explorer import Search
+    from anabranch.training.sampler import Sampler
+    from anabranch.training.trainer import Trainer
+
+__all__ = [
+    "InputError",
+    "Sampler",
+    "Search",
+    "Trainer",
+    "check",
+    "envs",
+    "load",
+    "objectives",
+    "plots",
+    "policies",
+    "resume",
+    "train",
+    "write_report",
+]
+
+# Imported on first use, so that `--help` and scoring processes need no JAX.
+_MODULES = {"envs": "envs", "objectives": "objectives", "policies": "policies", "plots": "report.plots"}
+_HOMES = {
+    "InputError": "errors",
+    "Sampler": "training.sampler",
+    "Search": "training.explorer",
+    "Trainer": "training.trainer",
+    "write_report": "report.page",
+} | dict.fromkeys(["check", "load", "resume", "train"], "api")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"anabranch.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"anabranch.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'anabranch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

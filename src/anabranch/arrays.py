@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
+from anabranch.errors import require
+
 # NumPy on the host, JAX under compilation: much of the code serves both.
 Array: TypeAlias = Any
 States: TypeAlias = Int[Array, "n state"]
@@ -73,10 +75,17 @@ def flatten(tree: Any, prefix: str) -> Saved:
 
 
 def unflatten(template: Any, prefix: str, saved: Saved) -> Any:
-    """The inverse of `flatten`; only the structure of the template is used."""
-    return jax.tree.map_with_path(
-        lambda path, _: saved[prefix + jax.tree_util.keystr(path)], template
-    )
+    """The inverse of `flatten`, for arrays of the template's shapes."""
+
+    def fetch(path: Any, like: Array) -> Array:
+        array = saved.get(prefix + jax.tree_util.keystr(path))
+        require(
+            array is not None and array.shape == like.shape,
+            "the run was made with another environment, policy or objective",
+        )
+        return array
+
+    return jax.device_put(jax.tree.map_with_path(fetch, template))
 
 
 def nest(prefix: str, saved: Saved) -> Saved:

@@ -57,7 +57,7 @@ class FactorGraph(Space):
         self._stack_factors()
         super().__init__(
             Assignments(allowed, order=self._walk(evidence) if order == "fixed" else None),
-            JaxReward(lambda state: self._assigned_sum(self._entries, state)),
+            JaxReward(self._log_reward),
             sizes=self.sizes,
             factors=[[list(scope), table.tolist()] for scope, table in self.factors],
             evidence={str(variable): value for variable, value in evidence.items()},
@@ -72,6 +72,9 @@ class FactorGraph(Space):
         sizes, factors = uai.read_model(path)
         observed = {} if evidence is None else uai.read_evidence(evidence, sizes)
         return cls(sizes, factors, observed, order)
+
+    def _log_reward(self, state: Cells) -> Float[Array, ""]:
+        return self._assigned_sum(self._entries, state)
 
     def energy(self, state: Cells) -> Float[Array, ""]:
         return -self._assigned_sum(self._finite_entries, state)

@@ -1,5 +1,6 @@
 """The hypergrid of Bengio et al. (2021)."""
 
+import math
 from typing import Literal
 
 import jax.numpy as jnp
@@ -35,7 +36,7 @@ class Hypergrid(Space):
         moves = Counts(dims, size - 1, 0, dims * (size - 1))
         super().__init__(moves, JaxReward(self._log_reward), dims=dims, size=size, reward=reward)
         if reward in LEVELS:
-            self.mode_threshold = float(jnp.log(0.99 * LEVELS[reward][2]))
+            self.mode_threshold = math.log(0.99 * LEVELS[reward][2])
 
     def _log_reward(self, point: Int[Array, " dims"]) -> Float[Array, ""]:
         # |x/(size-1) - 1/2| is distance/span. Floats would put points on the wrong side of a band.

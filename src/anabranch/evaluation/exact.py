@@ -13,8 +13,7 @@ from anabranch.errors import require
 from anabranch.graphs.base import Graph
 from anabranch.graphs.listing import CHUNK, Listing
 from anabranch.graphs.scorer import Scorer
-from anabranch.policies.model import Outputs
-from anabranch.sampling.walks import Walker
+from anabranch.policies.model import Model, Outputs, Params
 
 Distribution = Float[np.ndarray, " objects"]
 
@@ -44,16 +43,16 @@ def _forward(out: Outputs) -> tuple[Array, Array]:
     return jnp.exp(out.log_pf), out.masks.legal
 
 
-def learned_distribution(walker: Walker, listing: Listing) -> Distribution:
+def learned_distribution(model: Model, params: Params, listing: Listing) -> Distribution:
     """The chance of ending at each object, by pushing probability along every edge."""
     edges, stops = np.empty(len(listing.targets), np.float32), np.empty(len(listing.states))
     done = 0
     for count, (states,) in chunks(min(CHUNK // 2, power_of_two(len(stops))), listing.states):
-        chance, legal = (np.asarray(a)[:count] for a in walker.evaluate(_forward, states))
+        chance, legal = (np.asarray(a)[:count] for a in model.evaluate(_forward, params, states))
         span = slice(listing.first_edge[done], listing.first_edge[done + count])
         edges[span], stops[done : done + count] = chance[:, :STOP][legal[:, :STOP]], chance[:, STOP]
         done += count
-    visits = (np.arange(len(stops)) < len(walker.model.graph.roots)).astype(float)
+    visits = (np.arange(len(stops)) < len(model.graph.roots)).astype(float)
     _push(listing.order, listing.first_edge, listing.targets, edges, visits)
     return (visits * stops)[listing.can_stop]
 

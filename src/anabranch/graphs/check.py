@@ -41,9 +41,9 @@ def check_quickly(graph: Graph, seed: int = 0) -> States:
     return np.concatenate(objects)
 
 
-def check_thoroughly(graph: Graph, scorer: Scorer) -> None:
+def check_thoroughly(graph: Graph, scorer: Scorer, seed: int) -> None:
     """More walks, every edge of a small graph, and some rewards."""
-    objects = np.concatenate([check_quickly(graph, seed) for seed in range(THOROUGH_ROUNDS)])
+    objects = np.concatenate([check_quickly(graph, seed + i) for i in range(THOROUGH_ROUNDS)])
     with contextlib.suppress(TooLarge):
         listing = list_states(graph, THOROUGH_STATES)
         for _, (states,) in chunks(min(CHUNK, len(listing.states)), listing.states):
@@ -53,7 +53,7 @@ def check_thoroughly(graph: Graph, scorer: Scorer) -> None:
             for _, edges in chunks(len(states), states[sources], actions.astype(np.int32)):
                 _step(graph, *edges)
         objects = listing.states[listing.can_stop]
-    objects = np.random.default_rng(0).permutation(np.unique(objects, axis=0))
+    objects = np.random.default_rng(seed).permutation(np.unique(objects, axis=0))
     scorer.inspect(objects if scorer.is_cheap else objects[:COSTLY_CALLS])
     for _, (states,) in chunks(PROBES, np.concatenate([graph.roots, objects[:CHUNK]])):
         view = graph.view(states)

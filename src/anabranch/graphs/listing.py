@@ -23,6 +23,7 @@ class Listing(NamedTuple):
     states: States  # those that it began from come first
     first_edge: Int[np.ndarray, " n+1"]  # a state's edges are consecutive, by action or by slot
     targets: Int[np.ndarray, " edges"]
+    actions: Int[np.ndarray, " edges"]  # of the edges; kept only when they point to parents
     order: Int[np.ndarray, " n"]  # every edge points later in this order
     can_stop: Bool[np.ndarray, " n"]
 
@@ -63,7 +64,8 @@ def list_ancestors(graph: Graph, states: States, limit: int) -> Listing:
 def _explore(graph: Graph, starts: States, limit: int, backward: bool) -> Listing:
     index = StateIndex(starts.shape[1])
     index.add(starts)
-    degrees, slots, stops, targets = [], [], [], [np.zeros(0, np.int32)]
+    degrees, slots, stops = [], [], []
+    targets, actions = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
     done = edges = 0
     while done < index.count:
         states = index.states[done : done + CHUNK]
@@ -77,13 +79,15 @@ def _explore(graph: Graph, starts: States, limit: int, backward: bool) -> Listin
                 raise TooLarge(f"the space has over {limit:,} states, or too many edges, to list")
             part = slice(start, start + CHUNK)
             move, size = graph.undo if backward else graph.step, len(sources[part])
-            ends, _ = in_chunks(
+            ends, names = in_chunks(
                 move,
                 CHUNK if graph.compiled else size,
                 states[sources[part]],
                 choices[part].astype(np.int32),
             )
             targets.append(index.add(ends))
+            if backward:
+                actions.append(names)
         degrees.append(moves.sum(axis=1))
         slots.append(incoming.sum(axis=1, dtype=np.int32))
         stops.append(legal[:, STOP])
@@ -100,7 +104,7 @@ def _explore(graph: Graph, starts: States, limit: int, backward: bool) -> Listin
         )
     order = topological_order(first_edge, target, arrivals)
     fail_where(graph, index.states, arrivals > 0, "no cycle is allowed, and one leads to")
-    return Listing(index.states, first_edge, target, order, np.concatenate(stops))
+    return Listing(index.states, first_edge, target, np.concatenate(actions), order, np.concatenate(stops))
 
 
 def fail_where(graph: Graph, states: States, broken: Bool[np.ndarray, " n"], rule: str) -> None:

@@ -42,11 +42,11 @@ class Scorer:
         self.ledger = ledger or Ledger()
         self.is_jax = isinstance(self.reward, JaxReward)
         self.is_fused = self.is_jax and budget is None
-        self.is_cheap = not isinstance(self.reward, PythonReward) or (
-            self.reward.cheap and budget is None
-        )
+        # Evaluation reads a free reward without counting, and may list the space for a cheap one.
+        self.is_free = not isinstance(self.reward, PythonReward)
+        self.is_cheap = self.is_free or (getattr(self.reward, "cheap", False) and budget is None)
         require(
-            not workers or isinstance(self.reward, PythonReward),
+            not (workers and self.is_free),
             "workers score a plain Python reward; this one needs none",
         )
         self.fused_calls = 0
@@ -62,6 +62,12 @@ class Scorer:
     @property
     def calls(self) -> int:
         return self.fused_calls + len(self.ledger.values)
+
+    def on(self, graph: Graph) -> "Scorer":
+        """The same reward and ledger, for the same space under other conditions."""
+        other = Scorer(graph, self.temperature, self.budget, self.workers, self.ledger)
+        other.fused_calls = self.fused_calls
+        return other
 
     def _jax_reward(self, states: States) -> LogRewards:
         assert isinstance(self.reward, JaxReward)
@@ -82,25 +88,25 @@ class Scorer:
             self.fused_calls += int(calls)
 
     def __call__(self, states: States) -> LogRewards:
-        return self.temper(states, self.raw(np.asarray(states)))
-
-    def inspect(self, states: States) -> LogRewards:
-        """For evaluation, which reads a JAX reward or a table freely, and teaches nothing."""
-        if isinstance(self.reward, PythonReward):
-            used, values = self.used, self(states)
-            self.used = used
-            return values
-        return self.temper(states, self._look_up(states))
-
-    def raw(self, states: States) -> LogRewards:
-        """Without the temperature."""
+        states = np.asarray(states)
         if self.is_fused:
             self.count(states, values := self._look_up(states), len(states))
-            return values
+        else:
+            values, reach = self._pay(states, self.budget)
+            self.used = max(self.used, reach)
+        return self.temper(states, values)
+
+    def inspect(self, states: States, tempered: bool = True) -> LogRewards:
+        """For a user who asks to see rewards. It is outside the budget, and teaches nothing."""
+        values = self._look_up(states) if self.is_free else self._pay(states, None)[0]
+        return self.temper(states, values) if tempered else values
+
+    def _pay(self, states: States, budget: int | None) -> tuple[LogRewards, int]:
+        """Log-rewards by way of the ledger, and how far into it they reach."""
         texts, arguments = self._describe(states)
         positions = self.ledger.positions
         new = list({text: i for i, text in enumerate(texts) if text not in positions}.values())
-        if new and self.budget is not None and self.calls + len(new) > self.budget:
+        if new and budget is not None and self.calls + len(new) > budget:
             raise BudgetSpent
         if isinstance(self.reward, PythonReward):
             for rows, values in call_each(self.reward, [arguments[i] for i in new], self.workers):
@@ -108,8 +114,7 @@ class Scorer:
         elif new:
             self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())
         found = [positions[text] for text in texts]
-        self.used = max(self.used, max(found, default=-1) + 1)
-        return np.array([self.ledger.values[position] for position in found])
+        return np.array([self.ledger.values[i] for i in found]), max(found, default=-1) + 1
 
     def _describe(self, states: States) -> tuple[list[str], list[Arguments]]:
         if self.is_jax:

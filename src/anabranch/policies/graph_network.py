@@ -8,7 +8,7 @@ from jaxtyping import Float, PRNGKeyArray
 from anabranch.arrays import Array
 from anabranch.errors import require
 from anabranch.graphs.base import Shapes
-from anabranch.policies.layers import Dense, normalise
+from anabranch.policies.layers import Dense, embedding, normalise
 
 
 class GraphNetwork(eqx.Module):
@@ -30,7 +30,7 @@ class GraphNetwork(eqx.Module):
             "a graph network needs a space of graphs, such as DAGs; use the mlp policy",
         )
         keys = iter(jax.random.split(key, 2 * depth + 4))
-        self.nodes = Dense(nodes, width, next(keys)).weight * nodes**0.5
+        self.nodes = embedding(nodes, width, next(keys))
         self.embed = Dense(channels, width, next(keys))
         self.layers = [
             (Dense(4 * width, 2 * width, next(keys)), Dense(2 * width, width, next(keys)))

@@ -38,6 +38,7 @@ class Inputs(NamedTuple):
 
 class Outputs(NamedTuple):
     forward_logits: Float[Array, "n actions+1"]  # not masked or normalised
+    backward_logits: Float[Array, "n slots"]
     log_pf: Float[Array, "n actions+1"]
     log_pb: Float[Array, "n slots"]
     log_flow: Float[Array, " n"]  # plain log F, also where the network's own is forward-looking
@@ -88,6 +89,11 @@ class Model:
         self._then = jax.jit(self._continue, static_argnums=0, inline=True)
         self.evaluate = self.fuse(partial(self.apply, backward=False), static_argnums=0)
 
+    def on(self, graph: Graph) -> "Model":
+        """The same policy, for the same space under other conditions."""
+        names = "learn_backward", "forward_looking", "edge_flows", "temperature"
+        return Model(graph, self.network, **{name: getattr(self, name) for name in names})
+
     def fuse(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         """One compiled call if everything is JAX; else the function itself, run from the host."""
         return jax.jit(function, **options) if self.compiled else function
@@ -127,6 +133,7 @@ class Model:
         log_flow = log_outflow if self.edge_flows else heads.log_flow
         return Outputs(
             forward,
+            backward,
             log_pf,
             log_pb,
             (jnp.zeros(n) if log_flow is None else log_flow) + self._shift(bound, view),

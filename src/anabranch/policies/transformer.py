@@ -8,7 +8,7 @@ from jaxtyping import Float, PRNGKeyArray
 from anabranch.arrays import Array
 from anabranch.errors import require
 from anabranch.graphs.base import Shapes
-from anabranch.policies.layers import Dense, normalise
+from anabranch.policies.layers import Dense, embedding, normalise
 
 HEADS = 4
 
@@ -47,7 +47,7 @@ class Transformer(eqx.Module):
         tokens, channels = shapes.features
         keys = jax.random.split(key, depth + 3)
         self.embed = Dense(channels, width, keys[0])
-        self.positions = Dense(tokens, width, keys[1]).weight
+        self.positions = embedding(tokens, width, keys[1])
         self.heads = Dense(tokens * width, shapes.outputs, keys[2])
         self.blocks = [_Block(width, key) for key in keys[3:]]
 

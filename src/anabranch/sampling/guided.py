@@ -4,11 +4,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from anabranch.arrays import Saved, States, flatten, unflatten
+from anabranch.arrays import Saved, States, section
 from anabranch.sampling.expand import Expander
 from anabranch.sampling.sources import Context, OnPolicy
 from anabranch.sampling.trajectories import Trajectories
@@ -39,6 +38,7 @@ class SearchGuided(OnPolicy):
     lag: int
 
     def __post_init__(self) -> None:
+        self.expander.require_mode(self.mode)
         self._thread = ThreadPoolExecutor(1)
         self._lag = self.lag if self.expander.is_fused else 0
         # By the step at which each is due.
@@ -76,16 +76,19 @@ class SearchGuided(OnPolicy):
 
     def _publish(self, found: _Found) -> tuple[_Found, Guide]:
         capacity = self.budget + len(self.expander.model.graph.roots)
-        return found, jax.device_put(build_guide(*found, capacity))
+        return found, build_guide(*found, capacity)
 
     def _hold(self, due: int, result: tuple[_Found, Guide]) -> None:
         self._searches[due] = Future()
         self._searches[due].set_result(result)
 
     def save(self) -> Saved:
-        return flatten({due: search.result()[0] for due, search in self._searches.items()}, "")
+        return {
+            f"{due}/{name}": array
+            for due, search in self._searches.items()
+            for name, array in search.result()[0]._asdict().items()
+        }
 
     def restore(self, saved: Saved) -> None:
-        template = {int(name[1 : name.index("]")]): _Found(0, 0) for name in saved}
-        for due, found in unflatten(template, "", saved).items():
-            self._hold(due, self._publish(found))
+        for due in {name.partition("/")[0] for name in saved}:
+            self._hold(int(due), self._publish(_Found(**section(due, saved))))

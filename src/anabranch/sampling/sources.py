@@ -19,14 +19,14 @@ class Context(NamedTuple):
     """Where training stands, as a source sees it on the host."""
 
     step: int
-    seed: list[int]  # of this source at this step
+    seed: list[int]  # of this source in this run
     walker: Walker
     scorer: Scorer
     memory: Memory
 
     @property
     def rng(self) -> np.random.Generator:
-        return np.random.default_rng(self.seed)
+        return np.random.default_rng([*self.seed, self.step])
 
 
 class Source(Protocol):

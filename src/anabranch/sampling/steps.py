@@ -7,10 +7,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
-from anabranch.arrays import Array, States, namespace
+from anabranch.arrays import Array, States, namespace, power_of_two
 from anabranch.objectives import PerTrajectory, Steps
 from anabranch.policies.model import Outputs, pick
 from anabranch.sampling.trajectories import Trajectories
+
+
+def row_count(batch: Trajectories) -> int:
+    """Rows enough for the batch: on the host, one of a few sizes; under compilation, the most."""
+    if namespace(batch.length) is not np:
+        return batch.actions.size
+    count = int(batch.length.sum())
+    grain = max(power_of_two(count) // 4, 32)
+    return -(-count // grain) * grain
 
 
 def packed_rows(batch: Trajectories, size: int) -> Int[Array, " size"]:

@@ -1,5 +1,6 @@
 """A search's policy as a table of fixed size, in which compiled walks look up their states."""
 
+from functools import cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -18,9 +19,13 @@ class Guide(NamedTuple):
     window: Int[Array, " window"]  # 0, 1, ...
 
 
+@cache
+def _multipliers(width: int) -> Int[np.ndarray, " width"]:
+    return np.random.PCG64(0).random_raw(width).astype(np.uint32) | 1
+
+
 def _buckets(states: States, count: int) -> Int[Array, " n"]:
-    multipliers = np.random.PCG64(0).random_raw(states.shape[1]).astype(np.uint32) | 1
-    mixed = (states.astype(np.uint32) * multipliers).sum(axis=1, dtype=np.uint32)
+    mixed = (states.astype(np.uint32) * _multipliers(states.shape[1])).sum(axis=1, dtype=np.uint32)
     mixed = (mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B)
     return (mixed >> 33 - count.bit_length()).astype(np.int32)
 

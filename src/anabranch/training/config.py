@@ -9,6 +9,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from anabranch.errors import InputError, require
 
+# A name or `file.py:name`; from Python, also the part itself.
+Part = Any
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -26,7 +29,7 @@ class Config:
     """The best that we have; MCDS as published; or the paper's baseline."""
     batch_size: int | None = None
     """Trajectories in each step."""
-    objective: Any = None
+    objective: Part = None
     """db, subtb, tb, variance, fm, db-stop (where every state may stop), or file.py:name."""
     subtb_lambda: float | None = None
     """The weight of a subtrajectory is this to the power of its length."""
@@ -34,7 +37,7 @@ class Config:
     """Learn flows less the intermediate energy. Default: where the task has one."""
     backward: Literal["learned", "uniform"] | None = None
     """The backward policy."""
-    policy: Any = None
+    policy: Part = None
     """mlp, transformer, graph, or file.py:name."""
     width: int | None = None
     """Of a built-in policy's layers."""
@@ -65,12 +68,16 @@ class Config:
     search_period: int | None = None
     """Steps between searches (K)."""
     search_lag: int | None = None
-    """Start each search this many steps early, beside training. Default: a quarter period."""
+    """Start each search this many steps early, beside training. Default: one period."""
     search_mode: Literal["terminating", "no-reward", "energy", "tree"] | None = None
     """Default: energy when forward-looking, else terminating."""
     replay_mix: float | None = None
     """The share of each batch that walks back from objects already scored."""
-    source: Any = None
+    replay_by: Literal["reward", "rank", "loss", "mixed"] | None = None
+    """Which objects are replayed most."""
+    local_search: float | None = None
+    """Variants of the best objects to score for replay, for each step."""
+    source: Part = None
     """A source of trajectories of your own, as file.py:name."""
     source_mix: float = 0.5
     """The share of each batch that your source proposes."""
@@ -96,7 +103,7 @@ class Config:
 
 
 SHARES = ("epsilon", "search_mix", "replay_mix", "source_mix")
-MAY_BE_ZERO = (*SHARES, "steps", "seed", "depth", "decay_steps", "search_lag", "workers")
+MAY_BE_ZERO = (*SHARES, "steps", "seed", "depth", "decay_steps", "search_lag", "workers", "local_search")
 LIMITS = {"batch_size": 1 << 16, "width": 1 << 14, "depth": 256, "workers": 1024}
 
 

@@ -11,10 +11,10 @@ import optax
 from jaxtyping import Float, Int
 
 from anabranch import objectives
-from anabranch.arrays import Array, namespace, power_of_two
+from anabranch.arrays import Array, namespace
 from anabranch.objectives import Objective, PerState, PerTrajectory, Steps
 from anabranch.policies.model import Inputs, Model, Params
-from anabranch.sampling.steps import as_steps, packed_rows, packed_states
+from anabranch.sampling.steps import as_steps, packed_rows, packed_states, row_count
 from anabranch.sampling.trajectories import Trajectories
 
 # All objects with no reward together keep at most about e^-this of the best one's mass.
@@ -23,7 +23,9 @@ LOG_Z_RATE = 0.1
 # The average covers about the last 1/this of the run.
 AVERAGE_WINDOW = 16
 # A compiled step packs its states into the least of these shares of the padded batch.
-PACKED_SHARES = (1 / 32, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1)
+PACKED_SHARES = (0.7, 0.57, 0.45, 0.3, 0.15, 0.04)
+# In rows. Each size takes about half a second to compile.
+MIN_SAVING = 100
 
 
 class LearnerState(NamedTuple):
@@ -86,11 +88,11 @@ class Learner:
     def gradient(self, state: LearnerState, batch: Trajectories, scores: Scores) -> tuple[Any, Any]:
         lanes, time = batch.actions.shape
         if namespace(state.step) is np:
-            count = int(batch.length.sum())
-            grain = max(power_of_two(count) // 4, 32)
-            return self._packed_gradient(-(-count // grain) * grain, state, batch, scores)
-        least = lanes * (self.model.graph.min_steps + 1)
-        sizes = sorted({max(round(share * lanes * time), least) for share in PACKED_SHARES})
+            return self._packed_gradient(row_count(batch), state, batch, scores)
+        sizes, least = [lanes * time], lanes * (self.model.graph.min_steps + 1)
+        for share in PACKED_SHARES:
+            if least <= (size := round(share * lanes * time)) <= sizes[0] - MIN_SAVING:
+                sizes.insert(0, size)
         return jax.lax.switch(
             (batch.length.sum() > np.array(sizes)).sum(),
             [partial(self._packed_gradient, size) for size in sizes],

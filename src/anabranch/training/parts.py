@@ -20,6 +20,7 @@ from anabranch.sampling.expand import Expander
 from anabranch.sampling.guided import SearchGuided
 from anabranch.sampling.replay import Replay
 from anabranch.sampling.sources import OnPolicy, Source
+from anabranch.sampling.variants import Variants
 
 POLICIES = {"mlp": MLP, "transformer": Transformer, "graph": GraphNetwork}
 
@@ -98,16 +99,9 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
     require(config.search_mix + config.replay_mix <= 1, "search_mix and replay_mix add up to over 1")
     replayed = int(config.replay_mix * count)
     guided = min(math.ceil(config.search_mix * count), count - replayed)
+    require(replayed or not config.local_search, "local search feeds replay, so it needs replay_mix")
     forward = OnPolicy(config.epsilon, config.sampling_temperature)
     if guided:
-        require(
-            model.has_flow,
-            "search needs a log-flow, and the policy gives none: add a flow head, or set search_mix=0",
-        )
-        require(
-            config.search_mode != "energy" or model.graph.has_energy,
-            "the search mode energy needs an environment with `energy`; use terminating",
-        )
         require(config.search_lag <= config.search_period, "search_lag cannot exceed search_period")
         forward = SearchGuided(
             **vars(forward),
@@ -119,5 +113,5 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
             mode=config.search_mode,
             lag=config.search_lag,
         )
-    sources += [(forward, count - replayed), (Replay(), replayed)]
+    sources += [(forward, count - replayed), (Replay(config.replay_by, config.local_search, Variants(model.graph)), replayed)]
     return [(source, count) for source, count in sources if count]

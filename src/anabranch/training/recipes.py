@@ -25,15 +25,18 @@ ON_POLICY: dict[str, Any] = {
     "search_workers": 16,
     "search_period": 16,
     "replay_mix": 0.0,
+    "replay_by": "mixed",
+    "local_search": 0.0,
 }
 PAPER = ON_POLICY | {"search_mix": 0.5}
 DEFAULT = PAPER | {"objective": "subtb", "learning_rate": 3e-3, "decay_steps": 500, "average": True, "center": True}
 
 
-def resolve(config: Config, graph: Graph) -> Config:
+def resolve(config: Config, env: Any, graph: Graph) -> Config:
     recipe = {"on-policy": ON_POLICY, "paper": PAPER, "default": DEFAULT}[config.recipe]
     options = recipe | config.given()
     options.setdefault("forward_looking", graph.has_energy)
     options.setdefault("search_mode", "energy" if options["forward_looking"] else "terminating")
-    options.setdefault("search_lag", -(-options["search_period"] // 4))
+    options.setdefault("search_lag", options["search_period"])
+    options.setdefault("mode_threshold", getattr(env, "mode_threshold", None))
     return Config(**options)

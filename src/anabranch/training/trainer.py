@@ -7,8 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from anabranch.arrays import STOP, Array, Saved, flatten, namespace, nest, section, unflatten
+from anabranch.arrays import STOP, Array, Saved, flatten, head, namespace, nest, section, unflatten
 from anabranch.errors import InputError, require
+from anabranch.evaluation.evaluator import Evaluator, Measures
+from anabranch.evaluation.variety import TOP
+from anabranch.formats.text import as_text
 from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import check_quickly
 from anabranch.graphs.ledger import Ledger
@@ -23,6 +26,8 @@ from anabranch.training import parts, recipes
 from anabranch.training.config import Config
 from anabranch.training.learner import Learner, LearnerState, Scores, Stats
 from anabranch.training.optimizers import optimizer
+from anabranch.training.recent import Recent
+from anabranch.training.sampler import Sampler
 
 # The most steps in one compiled call. The memory is trimmed only at multiples of it.
 BLOCK = 32
@@ -44,7 +49,7 @@ class Trainer:
 
     def __init__(self, env: Any, *, ledger: Ledger | None = None, **options: Any) -> None:
         self.env, self.graph = env, as_graph(env)
-        config: Any = recipes.resolve(Config.of(**options), self.graph)
+        config: Any = recipes.resolve(Config.of(**options), env, self.graph)
         self.config = config
         check_quickly(self.graph)
         self.scorer = Scorer(
@@ -62,17 +67,20 @@ class Trainer:
             not self.scores_states or np.all(self.graph.masks(self.graph.roots).legal[:, STOP]),
             "this objective needs every state to be able to stop; use db",
         )
+        self.log_size = log_size(self.graph)
+        self.evaluator = Evaluator(self.model, self.scorer, has_flows="log_flow" in reads)
         self.learner = Learner(
             self.model,
             objective,
             optimizer(config),
-            log_size=log_size(self.graph),
+            log_size=self.log_size,
             side_flow=config.search_mix > 0,
             center=config.center,
             average=config.average,
         )
         self.sources = parts.build_sources(config, self.model, self.scorer)
         self.memory = Memory(self.graph.roots.shape[1])
+        self.recent = Recent()
         self.state = self.learner.init()
         self.steps = 0
         self._key = jax.random.key_data(jax.random.key(config.seed))
@@ -86,14 +94,46 @@ class Trainer:
         """Those to sample with."""
         return self.state.params if self.state.average is None else self.state.average
 
+    def sampler(self) -> Sampler:
+        return Sampler(self.evaluator, self.params, self.config.seed)
+
+    def measures(self) -> Measures:
+        """What is known without calling the reward. Running means cover the last eighth."""
+        trajectories = self.steps * self.config.batch_size
+        # A search under way is still counting its calls.
+        self._held()
+        measures = {"step": self.steps, "trajectories": trajectories, "reward_calls": self.scorer.calls}
+        measures |= {"log_z_learned": self.evaluator.learned_log_z(self.params)}
+        if len(self.memory):
+            best = np.sort(self.memory.log_rewards)[-TOP:]
+            measures |= {"best_log_reward": best[-1], "top_found": best.mean()}
+        if (threshold := self.config.mode_threshold) is not None:
+            raw = self.memory.log_rewards / self.scorer.temper(self.memory.states, np.ones(len(self.memory)))
+            measures["modes"] = int((raw >= threshold).sum())
+        return measures | self.recent.measures(max(trajectories // 8, 256))
+
+    def best(self, count: int) -> list[tuple[str, float]]:
+        """The best objects scored so far, as text, with their log-rewards as trained on."""
+        rows = np.argsort(-self.memory.log_rewards, kind="stable")[:count]
+        texts = map(as_text, self.graph.readable(self.memory.states[rows]))
+        return list(zip(texts, self.memory.log_rewards[rows].tolist(), strict=True))
+
+    def warm_up(self) -> None:
+        """Compiles what a step needs, so that it is not timed as training."""
+        if self.is_fused:
+            jax.block_until_ready(self._block(self.state, self._plans()[0], self._key, np.int32(0)))
+            return
+        batch = self._next_batch()
+        every = np.zeros(batch.actions.shape, np.float32)
+        self._update(self.state, batch, Scores(every[:, 0], every if self.scores_states else None))
+
     def step(self) -> float:
         """Takes one training step, and returns its loss."""
         return float(self.advance(1).loss.mean())
 
     def propose(self) -> Trajectories:
         """The batch that the next step would train on."""
-        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
-        return Trajectories(*map(np.array, batch))
+        return Trajectories(*map(np.array, self._next_batch()))
 
     def update(self, batch: Trajectories) -> float:
         """Scores any trajectories, takes a step on them, and returns its loss."""
@@ -105,27 +145,27 @@ class Trainer:
 
     def advance(self, most: int) -> Record:
         """Takes from one to `most` steps. Raises BudgetSpent if the first cannot be paid for."""
-        plans, valid = self._plans()
         if not self.is_fused:
-            batch = self._propose(self.state.params, plans, self._key, np.int32(self.steps))
-            return self._train_on(batch)
-        count = min(most, valid, BLOCK - self.steps % BLOCK)
+            return self._train_on(self._next_batch())
+        plans, lasting = self._plans()
+        count = min(most, lasting, BLOCK - self.steps % BLOCK)
         state, record = self._block(self.state, plans, self._key, np.int32(count))
-        record = Record(*(np.asarray(array)[:count] for array in record))
+        record = head(record, count)
         calls = record.length.sum() if self.scores_states else record.length.size
         self.scorer.count(np.concatenate(record.ends), record.log_reward.ravel(), calls)
         return self._commit(state, record)
 
     def _plans(self) -> tuple[list[Any], int]:
-        walker = Walker(self.model, self.state.params)
+        """Each source's plan, and for how many steps they all hold."""
+        walker, step = Walker(self.model, self.state.params), self.steps
         planned = [
-            source.plan(
-                Context(self.steps, [self.config.seed, i, self.steps], walker, self.scorer, self.memory),
-                count,
-            )
+            source.plan(Context(step, [self.config.seed, i], walker, self.scorer, self.memory), count)
             for i, (source, count) in enumerate(self.sources)
         ]
-        return [plan for plan, _ in planned], min(valid for _, valid in planned)
+        return [plan for plan, _ in planned], min(steps for _, steps in planned)
+
+    def _next_batch(self) -> Trajectories:
+        return self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
 
     def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
         walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
@@ -179,6 +219,7 @@ class Trainer:
         self.state, self.steps = state, self.steps + len(record.loss)
         ends = record.ends.reshape(record.loss.size, -1)
         self.memory.add(ends, record.log_reward.ravel(), record.loss.ravel())
+        self.recent.add(record, self.graph.condition(ends))
         if self.steps % BLOCK == 0:
             self.memory.trim()
         if self.graph.is_crowded():
@@ -187,7 +228,7 @@ class Trainer:
         return record
 
     def _held(self) -> Saved:
-        held = nest("memory", self.memory.save())
+        held = nest("memory", self.memory.save()) | nest("recent", self.recent.save())
         for i, (source, _) in enumerate(self.sources):
             held |= nest(f"source{i}", source.save())
         return held
@@ -198,15 +239,11 @@ class Trainer:
         return held | flatten(self.state, "learner") | {"calls": calls}
 
     def restore(self, saved: Saved) -> None:
-        expected = {name: array.shape for name, array in flatten(self.state, "learner").items()}
-        require(
-            expected == {k: v.shape for k, v in saved.items() if k.startswith("learner")},
-            "the run was made with another environment or policy",
-        )
         saved = {k: self.graph.fetch(v) if k.endswith("states") else v for k, v in saved.items()}
-        self.state = jax.device_put(unflatten(self.state, "learner", saved))
+        self.state = unflatten(self.state, "learner", saved)
         self.steps = int(self.state.step)
         self.scorer.fused_calls, self.scorer.used = saved["calls"].tolist()
+        self.recent.restore(section("recent", saved))
         self.memory.restore(section("memory", saved))
         for i, (source, _) in enumerate(self.sources):
             source.restore(section(f"source{i}", saved))

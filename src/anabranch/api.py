@@ -1,0 +1,167 @@
+"""Train, resume, load and check."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anabranch import tasks
+from anabranch.arrays import unflatten
+from anabranch.errors import InputError, require
+from anabranch.evaluation.evaluator import Evaluator
+from anabranch.formats.code import names_code
+from anabranch.graphs.build import as_graph
+from anabranch.graphs.check import check_thoroughly
+from anabranch.graphs.scorer import Scorer
+from anabranch.policies.model import Params
+from anabranch.training import parts
+from anabranch.training.config import Config
+from anabranch.training.folder import RunFolder
+from anabranch.training.loop import Loop
+from anabranch.training.progress import progress_bar
+from anabranch.training.sampler import Sampler
+from anabranch.training.trainer import Trainer
+
+Callback = Callable[[dict[str, Any]], None]
+CODE_OPTIONS = ("objective", "policy", "source")
+BUDGETS = ("steps", "seconds", "reward_calls")
+
+
+def train(
+    env: Any,
+    *,
+    out: str | Path | None = None,
+    callback: Callback | None = None,
+    progress: bool | None = None,
+    started: float | None = None,
+    **options: Any,
+) -> Sampler:
+    """Trains a sampler for an environment, or for a task by name or file.
+
+    `options` are the fields of `Config`, such as `steps`, `seconds`, `reward_calls` and `seed`.
+    `out` names a new run folder. `callback` gets each line of metrics. The progress bar shows by
+    default if standard error is a terminal. `started`, by `time.monotonic`, is when `seconds`
+    began to count.
+    """
+    started = started or time.monotonic()
+    if out is not None:
+        RunFolder.require_free(out)
+    env = _environment(env)
+    trainer, folder = Trainer(env, **options), None
+    if out is not None:
+        outputs = {"edge_flows": trainer.model.edge_flows, "has_flows": trainer.evaluator.has_flows}
+        folder = RunFolder.create(out, tasks.describe(env), {"options": _stored(trainer)} | outputs)
+        trainer.scorer.ledger = folder.ledger()
+    with folder.locked() if folder else nullcontext(), progress_bar(progress) as on_status:
+        return Loop(trainer, folder, started, callback, on_status).run()
+
+
+def resume(
+    run: str | Path,
+    *,
+    env: Any = None,
+    log_reward: Any = None,
+    callback: Callback | None = None,
+    progress: bool | None = None,
+    started: float | None = None,
+    **changes: Any,
+) -> Sampler:
+    """Goes on from the last checkpoint, bit for bit.
+
+    `steps` and `reward_calls` are totals for the run, and `seconds` counts from now. Whatever was
+    the user's code (`env` or `log_reward`, `policy`, `objective`, `source`) must be given again.
+    """
+    started, folder = started or time.monotonic(), RunFolder(run)
+    changes = {name: value for name, value in changes.items() if value is not None}
+    free, stored = {*BUDGETS, *CODE_OPTIONS, "workers"}, folder.config["options"]
+    fixed = [name for name in changes.keys() - free if changes[name] != stored.get(name)]
+    require(not fixed, f"a run cannot change its {', '.join(sorted(fixed))}")
+    with folder.locked(), progress_bar(progress) as on_status:
+        options = _options(folder, changes, CODE_OPTIONS)
+        if changes.keys() & set(BUDGETS):
+            options |= {"steps": changes.get("steps"), "seconds": changes.get("seconds")}
+        trainer = Trainer(_reopen(folder, env, log_reward), ledger=folder.ledger(), **options)
+        if (saved := folder.checkpoint()) is not None:
+            trainer.restore(saved)
+        require(
+            changes.get("steps", trainer.steps) >= trainer.steps,
+            f"{run} has already taken {trainer.steps} steps; --steps counts from its start",
+        )
+        folder.set_options(_stored(trainer))
+        return Loop(trainer, folder, started, callback, on_status).run()
+
+
+def load(
+    run: str | Path, *, env: Any = None, log_reward: Any = None, policy: Any = None
+) -> Sampler:
+    """The sampler at a run's last checkpoint. Whatever was the user's code must be given again."""
+    folder = RunFolder(run)
+    options = _options(folder, {} if policy is None else {"policy": policy}, ("policy",))
+    config = Config.of(**options)
+    graph = as_graph(_reopen(folder, env, log_reward))
+    model = parts.build_model(config, graph, folder.config["edge_flows"])
+    scorer = Scorer(
+        graph, config.reward_temperature, config.reward_calls, config.workers, folder.ledger()
+    )
+    if (saved := folder.checkpoint()) is None:
+        raise InputError(f"{run} has no checkpoint yet; resume it")
+    scorer.fused_calls = int(saved["calls"][0])
+    zeros = np.zeros(len(graph.roots))
+    part = "learner.average" if config.average else "learner.params"
+    params = unflatten(Params(model.network.weights, zeros, [], zeros), part, saved)
+    sampler = Sampler(Evaluator(model, scorer, folder.config["has_flows"]), params, config.seed)
+    sampler.result, sampler.history = folder.result, folder.metrics()
+    return sampler
+
+
+def check(env: Any, *, seed: int = 0) -> int:
+    """Raises if the environment breaks a rule, naming the rule and a state that shows it.
+
+    It calls a costly reward at most 8 times, and returns the number of such calls.
+    """
+    graph = as_graph(_environment(env))
+    scorer = Scorer(graph)
+    check_thoroughly(graph, scorer, seed)
+    return scorer.calls
+
+
+def _environment(env: Any) -> Any:
+    return tasks.build(env) if isinstance(env, str | Path) else env
+
+
+def _reopen(folder: RunFolder, env: Any, log_reward: Any) -> Any:
+    try:
+        if env is None:
+            return tasks.rebuild(folder.task, log_reward)
+        tasks.require_same(folder.task, env := _environment(env))
+        return env
+    except InputError as error:
+        raise InputError(f"{folder.path}: {error}") from error
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder.path / 'task.json'}: damaged ({error!r})") from error
+
+
+def _is_code(value: Any) -> bool:
+    return value is not None and (not isinstance(value, str) or names_code(value))
+
+
+def _stored(trainer: Trainer) -> dict[str, Any]:
+    options = trainer.config.given()
+    return options | {name: {"code": True} for name in CODE_OPTIONS if _is_code(options.get(name))}
+
+
+def _options(folder: RunFolder, given: dict[str, Any], needed: tuple[str, ...]) -> dict[str, Any]:
+    """The stored options, in which nothing may name code to run."""
+    stored = folder.config["options"]
+    for name in needed:
+        require(
+            _is_code(stored.get(name)) == (name in given),
+            f"{folder.path}: the run's {name} is built in, and cannot be changed"
+            if name in given
+            else f"{folder.path}: the run's {name} is code, and a run never executes code by "
+            f"itself: name it again with --{name} file.py:name (in Python, {name}=)",
+        )
+    return stored | given

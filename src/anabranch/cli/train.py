@@ -1,0 +1,62 @@
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+import anabranch as ab
+from anabranch.cli.common import STARTED, General, Result, TaskOptions, command
+from anabranch.training.config import Config
+
+HEADLINES = "run", "steps", "trajectories", "reward_calls", "train_seconds", "stopped_by", "log_z"
+MORE = "log_z_exact", "tv", "ess", "modes", "best_log_reward"
+
+
+@command
+def train(
+    task: str,
+    *,
+    out: Path | None = None,
+    options: Annotated[Config, Parameter(name="*", group=Group("Training", sort_key=1))] = Config(),
+    task_options: TaskOptions = TaskOptions(),
+    general: General = General(),
+) -> Result:
+    """Train a sampler.
+
+    Parameters
+    ----------
+    task
+        hypergrid, chain, permuted-chain, factorgraphs1, ising, sequences, mutants, sets or dags;
+        a .uai model; a .csv table of sequences; or file.py:name.
+    out
+        A new folder for the run. Default: a free name under runs/.
+    """
+    env, out = task_options.build(task), out or _free_folder(task)
+    with saved_on_interrupt(out):
+        sampler = ab.train(env, out=out, progress=True, started=STARTED, **options.given())
+    return summary(sampler, general)
+
+
+def summary(sampler: Any, general: General) -> Result:
+    if general.json:
+        return sampler.result
+    return {name: sampler.result.get(name) for name in (*HEADLINES, *MORE)}
+
+
+@contextmanager
+def saved_on_interrupt(run: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if not (run / "config.json").exists():
+            raise
+        raise KeyboardInterrupt(f"stopped; go on with: anabranch resume {run}") from None
+
+
+def _free_folder(task: str) -> Path:
+    name = re.sub(r"[^\w-]", "-", Path(task.partition(".py:")[0]).stem)
+    folders = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
+    return next(folder for folder in folders if not folder.exists())

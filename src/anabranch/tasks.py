@@ -1,0 +1,143 @@
+"""Environments by name or file, and how a run folder remembers them."""
+
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from anabranch import envs
+from anabranch.envs.rewards import TableReward
+from anabranch.envs.space import Space
+from anabranch.errors import InputError, require
+from anabranch.formats.code import describe_failure, load_named, names_code
+from anabranch.formats.text import plain
+
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    "hypergrid": envs.Hypergrid,
+    "chain": envs.chain,
+    "permuted-chain": envs.permuted_chain,
+    "factorgraphs1": envs.factor_graphs1,
+    "ising": envs.Ising,
+    "sequences": envs.Sequences,
+    "mutants": envs.Mutants,
+    "sets": envs.Sets,
+    "dags": envs.DAGs,
+}
+SPACES: dict[str, Callable[..., Any]] = {
+    kind.__name__: kind for kind in (envs.FactorGraph, *BUILT_IN.values()) if inspect.isclass(kind)
+}
+TABLES = (".csv", ".tsv", ".txt")
+
+
+def build(task: str | Path, **options: Any) -> Any:
+    """A built-in name, a UAI model, a table of sequences, or `file.py:name`."""
+    task, temperatures = str(task), options.pop("temperatures", None)
+    if temperatures:
+        return envs.Conditional(build(task, **options), temperatures=temperatures)
+    suffix = Path(task).suffix.lower()
+    if names_code(task):
+        return _call(task, lambda: _user_environment(task), options)
+    if suffix == ".uai":
+        return _call(task, envs.FactorGraph.read, options | {"path": task})
+    if suffix in TABLES:
+        return _sequences_of(_reward(task, options), task, options)
+    require(
+        task.lower() in BUILT_IN,
+        f"{task}: a task is one of {', '.join(BUILT_IN)}; a .uai model; a .csv table of "
+        "sequences; or file.py:name",
+    )
+    make = BUILT_IN[task.lower()]
+    if "reward" in options and "log_reward" in inspect.signature(make).parameters:
+        options["log_reward"] = _reward(options.pop("reward"), options)
+    return _call(task, make, options)
+
+
+def _call(task: str, make: Callable[..., Any], options: dict[str, Any]) -> Any:
+    parameters = inspect.signature(make).parameters
+
+    def flags(names: Any) -> str:
+        return ", ".join(f"--{n.replace('log_reward', 'reward').replace('_', '-')}" for n in names)
+
+    unknown = [name for name in options if name not in parameters]
+    missing = [n for n, p in parameters.items() if p.default is p.empty and n not in options]
+    require(not unknown, f"{task} does not take {flags(unknown)}")
+    require(not missing, f"{task} needs {flags(missing)}")
+    return make(**options)
+
+
+def _user_environment(name: str) -> Any:
+    found = load_named(name)
+    try:
+        return found() if inspect.isclass(found) or inspect.isfunction(found) else found
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name}: {describe_failure(error)}") from error
+
+
+def _reward(name: str, options: dict[str, Any]) -> Any:
+    """Takes the options that belong to a table out of `options`."""
+    if names_code(name):
+        return load_named(name)
+    reading = {key: options.pop(key) for key in ("column", "default", "encoding") if key in options}
+    return TableReward.read(name, **reading)
+
+
+def _sequences_of(table: TableReward, path: str, options: dict[str, Any]) -> Any:
+    words = list(table.log_rewards)
+    letters = set("".join(words))
+    # "acgt" among "ACGT" is a slip of case, unless the user's alphabet says otherwise.
+    if all(word in (word.lower(), word.upper()) for word in words):
+        folded = {letter.upper() for letter in letters}
+        if len(folded) < len(letters) and len({word.upper() for word in words}) == len(words):
+            letters = folded
+    found = {"alphabet": "".join(sorted(letters)), "length": max(map(len, words))}
+    found["min_length"] = min(map(len, words))
+    return _call(path, envs.Sequences, found | options | {"log_reward": table})
+
+
+def describe(env: Any) -> dict[str, Any]:
+    """Data from which `rebuild` makes the environment, or what it lacks to do so."""
+    if isinstance(env, envs.Conditional):
+        kind = "temperatures" if env.log_reward is None else "goals"
+        return {"kind": "Conditional", "env": describe(env.env), kind: plain(env.listed.words)}
+    if type(env) not in SPACES.values():
+        return {"kind": "code", "name": type(env).__name__}
+    assert isinstance(env, Space)
+    arguments = {k: v if isinstance(v, dict) else plain(v) for k, v in env.arguments.items()}
+    task: dict[str, Any] = {"kind": type(env).__name__, "arguments": arguments}
+    if isinstance(reward := env.log_reward, TableReward):
+        task["table"] = {"log_rewards": dict(reward.log_rewards), "default": reward.default}
+    elif getattr(reward.function, "__self__", None) is not env:
+        task["reward"] = "code"
+    return task
+
+
+def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
+    """Runs no code of the user's: a reward that was code must be given again."""
+    again = (
+        "and a run never executes code by itself: name it again with --task file.py:name "
+        "(in Python, env=)"
+    )
+    require(task["kind"] != "code" and "goals" not in task, f"the run's environment is code, {again}")
+    if task["kind"] == "Conditional":
+        return envs.Conditional(rebuild(task["env"], log_reward), temperatures=task["temperatures"])
+    arguments = dict(task["arguments"])
+    if "reward" in task:
+        require(
+            log_reward is not None,
+            f"the run's reward is code, {again}, or name just the reward with --reward",
+        )
+        arguments["log_reward"] = load_named(log_reward) if names_code(log_reward) else log_reward
+    elif "table" in task:
+        arguments["log_reward"] = TableReward(**task["table"])
+    return SPACES[task["kind"]](**arguments)
+
+
+def require_same(stored: dict[str, Any], env: Any) -> None:
+    require(
+        json.dumps(stored, sort_keys=True) == json.dumps(describe(env), sort_keys=True),
+        f"the run was made with another environment ({stored.get('name', stored['kind'])}), "
+        "or other settings of it",
+    )

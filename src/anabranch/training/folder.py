@@ -1,0 +1,143 @@
+"""The run folder. Opening one executes nothing in it; a kill at any moment leaves it usable."""
+
+import json
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+from filelock import FileLock, Timeout
+
+from anabranch.arrays import Saved
+from anabranch.errors import InputError, require
+from anabranch.formats.lines import append_lines, read_lines
+from anabranch.formats.text import read_text
+from anabranch.graphs.ledger import Ledger
+
+FORMAT = 1
+
+
+def finite(value: Any) -> Any:
+    """The same data as strict JSON: None in place of NaN and infinities."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(item) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def _as_json(record: dict[str, Any], indent: int | None = 2) -> bytes:
+    return (json.dumps(finite(record), indent=indent) + "\n").encode()
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        require((self.path / "config.json").is_file(), f"{path}: not a run folder (no config.json)")
+        self.config = self._read("config.json")
+        require(
+            self.config.get("format") == FORMAT,
+            f"{path}: the run has format {self.config.get('format')}, and this version of "
+            f"Anabranch reads format {FORMAT}; upgrade it",
+        )
+
+    @staticmethod
+    def require_free(path: str | Path) -> None:
+        path = Path(path)
+        require(
+            not path.exists() or (path.is_dir() and not any(path.iterdir())),
+            f"{path} exists, and a run is never overwritten: resume it, or name another folder",
+        )
+
+    @classmethod
+    def create(cls, path: str | Path, task: dict[str, Any], config: dict[str, Any]) -> Self:
+        """The folder appears whole or not at all, and only one of two racing processes gets it."""
+        named, path = path, Path(path).resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
+            (draft := Path(scratch) / "run").mkdir()
+            _write_atomically(draft / "task.json", json.dumps(task).encode())
+            _write_atomically(draft / "config.json", _as_json({"format": FORMAT} | config))
+            cls.require_free(path)
+            if path.exists():
+                path.rmdir()
+            draft.rename(path)
+        return cls(named)
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            record = json.loads(read_text(self.path / name))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{self.path / name}: damaged ({error})") from error
+        require(isinstance(record, dict), f"{self.path / name}: damaged (not a JSON object)")
+        return record
+
+    @property
+    def task(self) -> dict[str, Any]:
+        return self._read("task.json")
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """Empty until training has finished once."""
+        return self._read("result.json") if (self.path / "result.json").exists() else {}
+
+    def set_result(self, result: dict[str, Any]) -> None:
+        _write_atomically(self.path / "result.json", _as_json(result))
+
+    def set_options(self, options: dict[str, Any]) -> None:
+        self.config = self.config | {"options": options}
+        _write_atomically(self.path / "config.json", _as_json(self.config))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while training. The system frees it if the process dies."""
+        try:
+            lock = FileLock(self.path / "lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self.path}: another process is training this run") from None
+        with lock:
+            yield
+
+    def ledger(self) -> Ledger:
+        return Ledger(self.path / "rewards.jsonl")
+
+    def checkpoint(self) -> Saved | None:
+        path = self.path / "checkpoint.safetensors"
+        if not path.exists():
+            return None
+        try:
+            return safetensors.numpy.load(path.read_bytes())
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path}: damaged ({error})") from error
+
+    def save(self, saved: Saved) -> None:
+        arrays = {name: np.asarray(array, order="C") for name, array in saved.items()}
+        _write_atomically(self.path / "checkpoint.safetensors", safetensors.numpy.save(arrays))
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return read_lines(self.path / "metrics.jsonl")
+
+    def log(self, line: dict[str, Any]) -> None:
+        append_lines(self.path / "metrics.jsonl", [finite(line)])
+
+    def keep_metrics(self, step: int) -> list[dict[str, Any]]:
+        """Drops the lines after a step; a run that goes on from there will write them again."""
+        kept = [line for line in self.metrics() if line["step"] <= step]
+        _write_atomically(self.path / "metrics.jsonl", b"".join(_as_json(m, None) for m in kept))
+        return kept

@@ -1,0 +1,194 @@
+"""Training to a budget, with metrics, checkpoints and Ctrl-C."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from anabranch.errors import InputError
+from anabranch.evaluation.evaluator import Measures
+from anabranch.graphs.scorer import BudgetSpent
+from anabranch.training import stopping
+from anabranch.training.folder import RunFolder, finite
+from anabranch.training.sampler import CHEAP_SAMPLES, Sampler
+from anabranch.training.stopping import Line
+from anabranch.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 10.0
+# A call lasts about this long at most, so that Ctrl-C and the deadline are noticed.
+CALL_SECONDS = 0.25
+BEST_KEPT = 200
+
+
+class Status(NamedTuple):
+    """For a progress bar."""
+
+    step: int
+    done: float  # the share of the budget or, without one, of the steps that it is likely to need
+    metrics: Line
+
+
+@contextmanager
+def _catching_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event; a second one interrupts at once."""
+    asked = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield asked
+        return
+
+    def note(*_: Any) -> None:
+        asked.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+class Loop:
+    def __init__(
+        self,
+        trainer: Trainer,
+        folder: RunFolder | None,
+        started: float,
+        callback: Callable[[Line], None] | None = None,
+        on_status: Callable[[Status], None] | None = None,
+    ) -> None:
+        """`started` is when the budget of seconds began, by `time.monotonic`."""
+        self.trainer, self.config, self.folder = trainer, trainer.config, folder
+        self.evaluator, self.callback, self.on_status = trainer.evaluator, callback, on_status
+        self.lines: list[Line] = folder.keep_metrics(trainer.steps) if folder else []
+        self._train_seconds = self.lines[-1]["train_seconds"] if self.lines else 0.0
+        self._started = started
+        self._deadline = started + (self.config.seconds or math.inf)
+        self._is_exact = trainer.scorer.is_cheap
+        self._reserve = 0.0  # seconds, for the last evaluation
+
+    def run(self) -> Sampler:
+        with _catching_interrupt() as interrupted:
+            try:
+                reason = self._train(interrupted)
+            except BudgetSpent:
+                reason = "reward_calls"
+            except InputError:
+                with suppress(InputError):
+                    self._checkpoint()
+                raise
+            if interrupted.is_set():
+                self._checkpoint()
+                raise KeyboardInterrupt
+            return self._finish(reason)
+
+    def _prepare(self) -> None:
+        """Compiles, and learns how long an evaluation takes."""
+        if self.config.seconds:
+            # Listing takes about 4 microseconds a state.
+            self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / 4e-6)
+        if self.trainer.is_fused:
+            with ThreadPoolExecutor(1) as thread:
+                beside = thread.submit(self._evaluate)
+                self.trainer.warm_up()
+                beside.result()
+        else:
+            self._evaluate()
+            self.trainer.warm_up()
+        if self.config.seconds:
+            start = time.monotonic()
+            self._evaluate()
+            self._reserve = 1.5 * (time.monotonic() - start) + 0.5
+
+    def _evaluate(self) -> Measures:
+        samples = CHEAP_SAMPLES if self.trainer.scorer.is_free and self.trainer.model.compiled else 0
+        return self.evaluator.summary(self.trainer.params, samples, self.config.seed, exact=self._is_exact)
+
+    def _train(self, interrupted: threading.Event) -> str:
+        trainer, config, most = self.trainer, self.config, 1
+        self._prepare()
+        began = saved = time.monotonic()
+        while not interrupted.is_set():
+            now, step = time.monotonic(), trainer.steps
+            if config.steps is not None and step >= config.steps:
+                return "steps"
+            if now >= self._deadline - self._reserve and step:
+                return "seconds"
+            if config.steps is None and config.seconds is None and self._has_converged():
+                return "converged"
+            target = min(stopping.next_line(step), config.steps or math.inf)
+            trainer.advance(int(min(most, target - step)))
+            spent = time.monotonic() - now
+            self._train_seconds += spent
+            most = max(int(CALL_SECONDS * (trainer.steps - step) / max(spent, 1e-6)), 1)
+            if stopping.is_scheduled(trainer.steps) and trainer.steps != config.steps:
+                self._log(self.evaluator.exactly(trainer.params) if self._exact_is_due() else {})
+            if now - saved > CHECKPOINT_SECONDS:
+                self._checkpoint()
+                saved = time.monotonic()
+            if self.on_status:
+                self.on_status(Status(trainer.steps, self._share_done(began), self._latest()))
+        return "interrupted"
+
+    def _has_converged(self) -> bool:
+        is_new = self.lines and self.lines[-1]["step"] == self.trainer.steps
+        return bool(is_new) and stopping.has_converged(self.lines)
+
+    def _share_done(self, began: float) -> float:
+        config, shares = self.config, []
+        if config.steps:
+            shares.append(self.trainer.steps / config.steps)
+        if config.seconds:
+            window = max(self._deadline - self._reserve - began, 1e-6)
+            shares.append((time.monotonic() - began) / window)
+        if config.reward_calls:
+            shares.append(self.trainer.scorer.calls / config.reward_calls)
+        if not (config.steps or config.seconds):
+            shares.append(self.trainer.steps / stopping.likely_end(self.lines))
+        return max(shares)
+
+    def _latest(self) -> Line:
+        return {name: value for line in self.lines[-8:] for name, value in line.items()}
+
+    def _exact_is_due(self) -> bool:
+        """So seldom that it takes under a fifth of the time."""
+        if not self._is_exact or self.evaluator.listing is None:
+            return False
+        last = max((line["step"] for line in self.lines if "tv" in line), default=0)
+        length = self.trainer.recent.measures(256)["length"]
+        trained = (self.trainer.steps - last) * self.config.batch_size * length
+        return trained >= len(self.evaluator.listing.states)
+
+    def _log(self, more: Measures) -> None:
+        line = finite(self.trainer.measures() | more | {"train_seconds": self._train_seconds})
+        self.lines.append(line)
+        if self.folder:
+            self.folder.log(line)
+        if self.callback:
+            self.callback({name: value for name, value in line.items() if value is not None})
+
+    def _checkpoint(self) -> None:
+        if self.folder:
+            if not self.lines or self.lines[-1]["step"] < self.trainer.steps:
+                self._log({})
+            self.folder.save(self.trainer.save())
+
+    def _finish(self, reason: str) -> Sampler:
+        trainer = self.trainer
+        if self.folder:
+            self.folder.save(trainer.save())
+        measures = self._evaluate()
+        if self.lines and self.lines[-1]["step"] == trainer.steps:
+            self.lines = self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
+        self._log(measures)
+        result = {"run": self.folder and str(self.folder.path), "steps": trainer.steps, "tv": None}
+        result |= {name: value for name, value in self.lines[-1].items() if name != "step"}
+        result |= {"stopped_by": reason, "seconds": time.monotonic() - self._started}
+        if self.folder:
+            self.folder.set_result(result | {"best": trainer.best(BEST_KEPT)})
+        sampler = trainer.sampler()
+        sampler.result, sampler.history = result, self.lines
+        return sampler
