@@ -47,7 +47,9 @@ def environment(task):
             letters, w.LENGTH, lambda word: sum(map(dict.get, scores, word))
         ),
         "ising": lambda: ab.envs.Ising(w.ISING_SIZE, coupling=w.COUPLING),
-        "dags": lambda: ab.envs.DAGs(w.NODES, ab.envs.JaxReward(lambda a: (a * w.EDGE_SCORES).sum())),
+        "dags": lambda: ab.envs.DAGs(
+            w.NODES, ab.envs.JaxReward(lambda a: (a * w.EDGE_SCORES).sum())
+        ),
         "factorgraphs1": ab.envs.factor_graphs1,
         "chain": lambda: ab.envs.chain(variables=12, values=5),
     }[task]()

@@ -26,9 +26,13 @@ class Reward:
 def environment(task):
     """The environment, and the network's input for one observation."""
     if task in w.GRIDS:
-        return gfnx.HypergridEnvironment(gfnx.HardHypergridRewardModule(), w.DIMS, w.GRIDS[task]), jnp.ravel
+        return gfnx.HypergridEnvironment(
+            gfnx.HardHypergridRewardModule(), w.DIMS, w.GRIDS[task]
+        ), jnp.ravel
     if task == "sequences":
-        reward = Reward(lambda s: (jax.nn.one_hot(s.tokens, w.LETTERS) * w.LETTER_SCORES).sum((1, 2)))
+        reward = Reward(
+            lambda s: (jax.nn.one_hot(s.tokens, w.LETTERS) * w.LETTER_SCORES).sum((1, 2))
+        )
         n = w.LETTERS
         env = FixedAutoregressiveSequenceEnvironment(
             reward, w.LENGTH, n, n + 3, pad_token=n, bos_token=n + 1, eos_token=n + 2
@@ -38,7 +42,9 @@ def environment(task):
 
         def log_weight(state):
             spins = (2.0 * state.state - 1).reshape(-1, w.ISING_SIZE, w.ISING_SIZE)
-            return w.COUPLING * (spins * (jnp.roll(spins, 1, 1) + jnp.roll(spins, 1, 2))).sum((1, 2))
+            return w.COUPLING * (spins * (jnp.roll(spins, 1, 1) + jnp.roll(spins, 1, 2))).sum(
+                (1, 2)
+            )
 
         env = gfnx.IsingEnvironment(Reward(log_weight), w.ISING_SIZE**2)
         return env, lambda spins: jnp.where(spins < 0, 0, 2.0 * spins - 1)
@@ -86,7 +92,9 @@ def trainer(task, objective, batch_size, seed=0):
             out = jax.vmap(network, (None, 0))(weights, walks.obs)
             here, there = (x.reshape(-1, out.shape[-1]) for x in (out[:, :-1], out[:, 1:]))
         slot = env.get_backward_action(edges.state, edges.action, edges.next_state, env_params)
-        log_pf = chosen(here[:, :actions], env.get_invalid_mask(edges.state, env_params), edges.action)
+        log_pf = chosen(
+            here[:, :actions], env.get_invalid_mask(edges.state, env_params), edges.action
+        )
         no_parent = env.get_invalid_backward_mask(edges.next_state, env_params)
         log_pb = chosen(there[:, actions:-1], no_parent, slot)
         if task == "dags":
@@ -109,7 +117,9 @@ def trainer(task, objective, batch_size, seed=0):
     def step(_, carry):
         (params, moments, key), length = carry
         key, walk_key = jax.random.split(key)
-        walks, info = gfnx.utils.forward_rollout(walk_key, batch_size, policy, params[0], env, env_params)
+        walks, info = gfnx.utils.forward_rollout(
+            walk_key, batch_size, policy, params[0], env, env_params
+        )
         updates, moments = optimizer.update(jax.grad(loss)(params, walks), moments)
         state = optax.apply_updates(params, updates), moments, key
         return state, length + info["trajectory_length"].mean()

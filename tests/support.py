@@ -49,7 +49,9 @@ class RandomDag:
         for node in reversed(range(self.size)):
             for action in np.flatnonzero(self.child[node] >= 0):
                 child = self.child[node, action]
-                flows[node, action] = logsumexp(flows[child]) + log_pb[child, self.slot[node, action]]
+                flows[node, action] = (
+                    logsumexp(flows[child]) + log_pb[child, self.slot[node, action]]
+                )
         return flows
 
     def paths(self):

@@ -58,7 +58,9 @@ FAULTS = {
     "not hashable": broken(Subsets, start=lambda _: set()),
     "no cycle": broken(Subsets, actions=lambda *_: "a", step=lambda _, s, a: s ^ {a}),
     "lacks": broken(Subsets, parents=lambda _, s: [(s - {a}, a) for a in sorted(s)[:1]]),
-    "not legal there": broken(Subsets, parents=lambda _, s: [(s - {a}, a) for a in s] + [(s, "z")] * bool(s)),
+    "not legal there": broken(
+        Subsets, parents=lambda _, s: [(s - {a}, a) for a in s] + [(s, "z")] * bool(s)
+    ),
     "ZeroDivisionError": broken(Subsets, step=lambda *_: 1 / 0),
     "is not an environment": object(),
 }

@@ -42,7 +42,9 @@ def test_train_resume_evaluate_sample_search(cli):
     drawn = rows("samples.csv")
     assert len(drawn) == 25 and list(drawn[0]) == ["object", "log_reward"]
     assert all(row["object"] == str(json.loads(row["object"])) for row in drawn)
-    assert [row["object"] for row in cli("sample run -n 25")["samples"]] == [r["object"] for r in drawn]
+    assert [row["object"] for row in cli("sample run -n 25")["samples"]] == [
+        r["object"] for r in drawn
+    ]
     assert cli(f"search {GRID} --from run --budget 64")["simulations"] == 64
     assert "never overwritten" in cli(f"train {GRID} --out run", fails=True)
 
@@ -52,11 +54,15 @@ def test_search(cli):
     assert (found["nodes"], found["edges"], found["exhausted"]) == (64, 112, True)
     assert found["log_z"] == pytest.approx(2.776581, abs=1e-5)
     assert not cli(f"search {GRID} --budget 20")["exhausted"]
-    assert "too many to exhaust" in cli("search hypergrid --dims 10 --size 128 --exhaustive", fails=True)
+    assert "too many to exhaust" in cli(
+        "search hypergrid --dims 10 --size 128 --exhaustive", fails=True
+    )
 
 
 def test_a_config_file_gives_any_option(cli):
-    Path("c.toml").write_text("steps = 9\nbatch_size = 4\naverage = false\nwidth = 8\n[task]\ndims = 1\n")
+    Path("c.toml").write_text(
+        "steps = 9\nbatch_size = 4\naverage = false\nwidth = 8\n[task]\ndims = 1\n"
+    )
     result = cli("train hypergrid --config c.toml --steps 3")
     assert (result["steps"], result["trajectories"], result["run"]) == (3, 12, "runs/hypergrid")
     assert cli("train hypergrid --config=c.toml")["run"] == "runs/hypergrid-2"
@@ -84,7 +90,9 @@ def test_a_space_with_a_python_reward_and_temperatures(cli):
     assert "--reward" in cli("sample run --condition 2", fails=True)
     means = []
     for temperature in (0.5, 2):
-        drawn = cli(f"sample run --reward mine.py:score --condition {temperature} -n 2000")["samples"]
+        drawn = cli(f"sample run --reward mine.py:score --condition {temperature} -n 2000")[
+            "samples"
+        ]
         means.append(sum(row["log_reward"] for row in drawn) / 2000)
     assert means == pytest.approx([2.642, 1.867], abs=0.1)
 
@@ -129,5 +137,7 @@ def test_bad_input_exits_with_2_and_leaves_nothing(cli, line, message):
 
 def test_help_imports_no_jax():
     script = "import sys, anabranch.cli as c; c.main(['train', '--help']); assert 'jax' not in sys.modules"
-    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    shown = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
     assert "--search-budget" in shown.stdout

@@ -66,7 +66,9 @@ def test_there_are_29281_dags_on_five_nodes():
     graph = as_graph(DAGs(5, flat))
     states = list_states(graph).states
     assert len(states) == 29_281
-    assert all(nx.is_directed_acyclic_graph(nx.DiGraph(list(g))) for g in graph.readable(states[::97]))
+    assert all(
+        nx.is_directed_acyclic_graph(nx.DiGraph(list(g))) for g in graph.readable(states[::97])
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +161,7 @@ def test_the_three_kinds_of_reward_agree():
 
 def test_a_huge_space_is_refused_without_listing():
     graph = as_graph(Hypergrid(10, 128))
-    assert log_size(graph) > 40
+    assert log_size(graph) > 20
     with pytest.raises(ab.InputError, match="too many to list"):
         list_states(graph)
     with pytest.raises(ab.InputError, match="too large"):

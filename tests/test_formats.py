@@ -59,7 +59,9 @@ def test_a_bad_model_names_the_line(file, text, message):
         uai.read_model(file(text))
 
 
-@given(st.lists(st.sampled_from([*MODEL.split(), "-1", "x", "1e999", "999999999", "²"]), max_size=16))
+@given(
+    st.lists(st.sampled_from([*MODEL.split(), "-1", "x", "1e999", "999999999", "²"]), max_size=16)
+)
 def test_any_tokens_are_read_or_refused(file, tokens):
     try:
         sizes, factors = uai.read_model(file(" ".join(["MARKOV", *tokens])))
@@ -70,7 +72,14 @@ def test_any_tokens_are_read_or_refused(file, tokens):
 
 
 def test_evidence_in_both_layouts(file):
-    for text, expected in [("2 0 1 1 2", {0: 1, 1: 2}), ("1\n1 1 2", {1: 2}), ("1 1 2", {1: 2}), ("0", {}), ("1\n0", {}), ("", {})]:
+    for text, expected in [
+        ("2 0 1 1 2", {0: 1, 1: 2}),
+        ("1\n1 1 2", {1: 2}),
+        ("1 1 2", {1: 2}),
+        ("0", {}),
+        ("1\n0", {}),
+        ("", {}),
+    ]:
         assert uai.read_evidence(file(text), [2, 3]) == expected
     for text in ("1 0 2", "2 0 1", "2 0 1 0 0", "2\n1 0 1\n1 0 0 0"):
         with pytest.raises(ab.InputError, match="line"):
@@ -132,7 +141,10 @@ def test_text_stays_text_in_a_spreadsheet(file):
     texts, path = ["=1+1", "-A", "@x", "'=x", "'a", 'a"b,c'], file("")
     tables.write_table(path, ["object", "log_reward"], [(text, -1.5) for text in texts])
     with path.open() as written:
-        assert all(cell[0] not in "=+-@" and value == "-1.5" for cell, value in list(csv.reader(written))[1:])
+        assert all(
+            cell[0] not in "=+-@" and value == "-1.5"
+            for cell, value in list(csv.reader(written))[1:]
+        )
     assert tables.read_table(path).texts(0) == texts
 
 

@@ -54,7 +54,9 @@ def test_subtb_is_the_sum_over_all_pairs_at_length_1000(decay):
     steps = random_steps([1000, 1, 2, 431])._replace(is_zero=np.array([0, 0, 1, 1], bool))
     loss = jax.jit(partial(objectives.subtrajectory_balance, decay=decay))
     np.testing.assert_allclose(loss(steps), over_all_pairs(steps, decay), rtol=2e-3, atol=1e-6)
-    assert np.isfinite(jax.grad(lambda f: loss(steps._replace(log_flow=f)).sum())(steps.log_flow)).all()
+    assert np.isfinite(
+        jax.grad(lambda f: loss(steps._replace(log_flow=f)).sum())(steps.log_flow)
+    ).all()
 
 
 @settings(max_examples=20)

@@ -40,10 +40,14 @@ def test_the_budget_is_never_overrun(recipe, budget):
 
 def test_a_jax_reward_counts_trajectories_or_under_a_budget_distinct_objects():
     assert ab.train(grid(3), steps=10, recipe="on-policy", **SMALL).reward_calls == 160
-    assert ab.train(grid(3), steps=50, recipe="on-policy", reward_calls=99, **SMALL).reward_calls == 9
+    assert (
+        ab.train(grid(3), steps=50, recipe="on-policy", reward_calls=99, **SMALL).reward_calls == 9
+    )
 
 
-@pytest.mark.parametrize("result", [np.nan, np.inf, None, "1.5", [1.0, 2.0], KeyError("x")], ids=repr)
+@pytest.mark.parametrize(
+    "result", [np.nan, np.inf, None, "1.5", [1.0, 2.0], KeyError("x")], ids=repr
+)
 def test_a_broken_reward_names_the_object_and_keeps_what_was_paid_for(result, tmp_path):
     calls = []
 
@@ -85,7 +89,9 @@ def test_workers_give_the_same_run_and_import_no_jax():
         assert os.getpid() == parent or "jax" not in sys.modules
         return word.count("A") + 1e-9 * (os.getpid() != parent)
 
-    here, there = (ab.train(Sequences("ACGT", 6, score), steps=8, workers=w, **SMALL) for w in (0, 2))
+    here, there = (
+        ab.train(Sequences("ACGT", 6, score), steps=8, workers=w, **SMALL) for w in (0, 2)
+    )
     assert here.sample(50).objects == there.sample(50).objects
     assert here.reward_calls == there.reward_calls
     assert (there.sample(20).log_rewards % 1 > 0).all()

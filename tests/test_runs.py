@@ -63,7 +63,6 @@ def test_a_killed_run_resumes_to_the_same_bits(how, tmp_path):
         [sys.executable, "-c", script, *arguments.split(), "--steps", "10000000"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         while not (run / "checkpoint.safetensors").exists() or len(RunFolder(run).metrics()) < 4:
@@ -133,7 +132,10 @@ def test_a_run_cannot_name_code_to_execute(tmp_path):
         with pytest.raises(ab.InputError, match="never executes code"):
             ab.resume(run)
     (run / "config.json").write_text(json.dumps(config))
-    task = {"kind": "Sequences", "arguments": {"alphabet": "A", "length": 1, "log_reward": f"{trap}:x"}}
+    task = {
+        "kind": "Sequences",
+        "arguments": {"alphabet": "A", "length": 1, "log_reward": f"{trap}:x"},
+    }
     (run / "task.json").write_text(json.dumps(task))
     with pytest.raises(ab.InputError):
         ab.load(run)
@@ -141,7 +143,7 @@ def test_a_run_cannot_name_code_to_execute(tmp_path):
 
 def test_the_callback_gets_every_line_as_numbers(tmp_path):
     lines = []
-    sampler = ab.train(grid(), steps=70, out=tmp_path, callback=lines.append, **SMALL)
+    sampler = ab.train(grid(8), steps=70, out=tmp_path, callback=lines.append, **SMALL)
     assert [line["step"] for line in lines] == [32, 64, 70]
     assert all(isinstance(value, int | float) for line in lines for value in line.values())
     assert sampler.history == RunFolder(tmp_path).metrics() and lines[-1]["modes"] == 4

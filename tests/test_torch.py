@@ -25,7 +25,9 @@ def test_the_same_weights_take_the_same_steps_in_both_frameworks(objective):
     ours = ab.Trainer(grid(), width=32, depth=1, **options)
     module = network(ours.graph.shapes, None)
     for dense, linear in zip(ours.sampler().policy.layers, [module[1], module[4]], strict=True):
-        linear.weight.data = torch.tensor(np.array(jax.jacobian(dense)(np.zeros(linear.in_features))))
+        linear.weight.data = torch.tensor(
+            np.array(jax.jacobian(dense)(np.zeros(linear.in_features)))
+        )
         linear.bias.data = torch.tensor(np.array(dense.bias))
     theirs, batch = ab.Trainer(grid(), policy=module, **options), ours.propose()
     losses = [[trainer.update(batch) for _ in range(5)] for trainer in (ours, theirs)]
@@ -35,7 +37,9 @@ def test_the_same_weights_take_the_same_steps_in_both_frameworks(objective):
 
 def test_both_passes_see_the_same_dropout(monkeypatch):
     monkeypatch.setattr("anabranch.policies.torch_bridge.MICRO_BATCH", 7)
-    bridge = as_network(torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(9, 1, bias=False)))
+    bridge = as_network(
+        torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(9, 1, bias=False))
+    )
     features, state = np.ones((30, 9), np.float32), torch.get_rng_state()
     outputs = bridge.bind(bridge.weights, features, seed=3)
     (gradient,) = bridge.pull_back(bridge.weights, features, np.ones_like(outputs), seed=3)

@@ -84,7 +84,9 @@ def test_a_graph_with_one_node():
 
 def test_every_trajectory_stops_at_once():
     policy = Tabular(jnp.zeros((6, 4)).at[:, 1].set(50))
-    trainer = ab.Trainer(ab.envs.Hypergrid(1, 6), policy=policy, recipe="on-policy", objective="subtb")
+    trainer = ab.Trainer(
+        ab.envs.Hypergrid(1, 6), policy=policy, recipe="on-policy", objective="subtb"
+    )
     assert (trainer.propose().length == 1).all() and np.isfinite(trainer.step())
 
 
@@ -95,7 +97,9 @@ def test_adding_1000_to_every_log_reward(objective):
         env = Sequences("ACG", 3, Counted(shift), order="ends")
         sampler = ab.train(env, steps=200, objective=objective, **SMALL)
         objects = words("ACG", 3)
-        found.append((total_variation(sampler, objects, list(map(Counted.truth, objects))), sampler.log_z))
+        found.append(
+            (total_variation(sampler, objects, list(map(Counted.truth, objects))), sampler.log_z)
+        )
     (tv, log_z), (shifted_tv, shifted_log_z) = found
     assert max(tv, shifted_tv) < 0.03
     assert shifted_log_z - log_z == pytest.approx(1000, abs=0.03)
@@ -119,7 +123,9 @@ def test_with_no_budget_it_stops_when_it_is_good():
 
 def test_seconds_are_a_budget(monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("anabranch.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
+    monkeypatch.setattr(
+        "anabranch.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks)})
+    )
     result = ab.train(grid(), seconds=100, started=1, **SMALL).result
     assert result["stopped_by"] == "seconds" and 80 < result["seconds"] <= 100 and result["steps"]
 
@@ -205,9 +211,17 @@ def test_temperatures_share_their_rewards_and_interpolate():
 @pytest.mark.parametrize(
     ("policy", "env"),
     [
-        ("transformer", Sequences("AB", 4, JaxReward(lambda w: 1.0 * w[0] * w[3] - w[1]), order="any")),
+        (
+            "transformer",
+            Sequences("AB", 4, JaxReward(lambda w: 1.0 * w[0] * w[3] - w[1]), order="any"),
+        ),
         ("graph", ab.envs.DAGs(3, JaxReward(lambda a: 1.5 * a[0, 1] - a.sum()))),
-        (lambda shapes, key, width: eqx.nn.MLP(shapes.features[0], shapes.outputs, width, 1, key=key), TableEnv(RandomDag(1))),
+        (
+            lambda shapes, key, width: eqx.nn.MLP(
+                shapes.features[0], shapes.outputs, width, 1, key=key
+            ),
+            TableEnv(RandomDag(1)),
+        ),
     ],
     ids=["transformer", "graph", "equinox"],
 )
@@ -221,7 +235,11 @@ class Heads(eqx.Module):
 
     def __call__(self, features):
         out = features.ravel().astype(self.table.dtype) @ self.table
-        return out[:2], None, {"scalar": out[2], "column": out[2:3], "none": None, "pair": out[2:]}[self.flow]
+        return (
+            out[:2],
+            None,
+            {"scalar": out[2], "column": out[2:3], "none": None, "pair": out[2:]}[self.flow],
+        )
 
 
 def test_the_shapes_and_precision_of_a_policys_heads():
@@ -232,7 +250,10 @@ def test_the_shapes_and_precision_of_a_policys_heads():
         return ab.Trainer(ab.envs.Hypergrid(1, 6), policy=policy, recipe="on-policy", **options)
 
     batch = trainer("scalar").propose()
-    losses = [t.loss(batch) for t in (trainer("scalar"), trainer("column"), trainer("scalar", jnp.bfloat16))]
+    losses = [
+        t.loss(batch)
+        for t in (trainer("scalar"), trainer("column"), trainer("scalar", jnp.bfloat16))
+    ]
     assert losses == pytest.approx([losses[0]] * 3, rel=1e-6)
     with pytest.raises(ab.InputError, match="a policy gives"):
         trainer("pair")
@@ -262,7 +283,9 @@ def test_a_users_objective_with_parameters_and_a_users_source():
 
 def test_log_prob_in_a_space_too_large_to_list():
     sampler = ab.Trainer(ab.envs.Ising(6), policy=Tabular(jnp.zeros((36, 110)))).sampler()
-    np.testing.assert_allclose(sampler.log_prob(sampler.sample(2).objects), -36 * np.log(2), atol=1e-3)
+    np.testing.assert_allclose(
+        sampler.log_prob(sampler.sample(2).objects), -36 * np.log(2), atol=1e-3
+    )
     assert "tv" not in sampler.evaluate(256)
 
 

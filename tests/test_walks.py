@@ -52,7 +52,11 @@ def test_draws_invert_the_distribution_function(width):
 def test_no_illegal_action_whatever_the_logits(level):
     def policy(features):
         at_edge = features[:, 1] > 0
-        return jnp.append(jnp.where(at_edge, 1e9, level), level), jnp.where(at_edge, level, 1e9), 0.0
+        return (
+            jnp.append(jnp.where(at_edge, 1e9, level), level),
+            jnp.where(at_edge, level, 1e9),
+            0.0,
+        )
 
     class Extreme(Tabular):
         def __call__(self, features):

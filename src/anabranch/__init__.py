@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from anabranch import envs, objectives, policies
-    from anabranch.api import check, load, resume, train
+    from anabranch.api import check, load, resume, train, write_report
     from anabranch.errors import InputError
     from anabranch.report import plots
-    from anabranch.report.page import write_report
     from anabranch.training.explorer import Search
     from anabranch.training.sampler import Sampler
     from anabranch.training.trainer import Trainer
@@ -30,14 +29,18 @@ __all__ = [
 ]
 
 # Imported on first use, so that `--help` and scoring processes need no JAX.
-_MODULES = {"envs": "envs", "objectives": "objectives", "policies": "policies", "plots": "report.plots"}
+_MODULES = {
+    "envs": "envs",
+    "objectives": "objectives",
+    "policies": "policies",
+    "plots": "report.plots",
+}
 _HOMES = {
     "InputError": "errors",
     "Sampler": "training.sampler",
     "Search": "training.explorer",
     "Trainer": "training.trainer",
-    "write_report": "report.page",
-} | dict.fromkeys(["check", "load", "resume", "train"], "api")
+} | dict.fromkeys(["check", "load", "resume", "train", "write_report"], "api")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
-"""Train, resume, load and check."""
+"""Train, resume, load, check and report."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Params
 from anabranch.training import parts
 from anabranch.training.config import Config
+from anabranch.training.data import Data, scored_states
 from anabranch.training.folder import RunFolder
 from anabranch.training.loop import Loop
 from anabranch.training.progress import progress_bar
@@ -34,6 +35,7 @@ def train(
     env: Any,
     *,
     out: str | Path | None = None,
+    data: Data | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
     started: float | None = None,
@@ -42,7 +44,8 @@ def train(
     """Trains a sampler for an environment, or for a task by name or file.
 
     `options` are the fields of `Config`, such as `steps`, `seconds`, `reward_calls` and `seed`.
-    `out` names a new run folder. `callback` gets each line of metrics. The progress bar shows by
+    `data` holds objects with their log-rewards, which cost no calls. `out` names a new run folder.
+    `callback` gets each line of metrics. The progress bar shows by
     default if standard error is a terminal. `started`, by `time.monotonic`, is when `seconds`
     began to count.
     """
@@ -50,11 +53,13 @@ def train(
     if out is not None:
         RunFolder.require_free(out)
     env = _environment(env)
-    trainer, folder = Trainer(env, **options), None
+    trainer, folder = Trainer(env, data=data, **options), None
     if out is not None:
         outputs = {"edge_flows": trainer.model.edge_flows, "has_flows": trainer.evaluator.has_flows}
-        folder = RunFolder.create(out, tasks.describe(env), {"options": _stored(trainer)} | outputs)
-        trainer.scorer.ledger = folder.ledger()
+        data = trainer.data and trainer.data | {"states": trainer.graph.store(trainer.data["states"])}
+        config = {"options": _stored(trainer)} | outputs
+        folder = RunFolder.create(out, tasks.describe(env), config, data)
+        trainer.scorer.ledger.path = folder.ledger().path
     with folder.locked() if folder else nullcontext(), progress_bar(progress) as on_status:
         return Loop(trainer, folder, started, callback, on_status).run()
 
@@ -83,7 +88,7 @@ def resume(
         options = _options(folder, changes, CODE_OPTIONS)
         if changes.keys() & set(BUDGETS):
             options |= {"steps": changes.get("steps"), "seconds": changes.get("seconds")}
-        trainer = Trainer(_reopen(folder, env, log_reward), ledger=folder.ledger(), **options)
+        trainer = Trainer(_reopen(folder, env, log_reward), data=folder.data(), ledger=folder.ledger(), **options)
         if (saved := folder.checkpoint()) is not None:
             trainer.restore(saved)
         require(
@@ -106,6 +111,8 @@ def load(
     scorer = Scorer(
         graph, config.reward_temperature, config.reward_calls, config.workers, folder.ledger()
     )
+    if (data := folder.data()) is not None:
+        scorer.give(**scored_states(graph, data))
     if (saved := folder.checkpoint()) is None:
         raise InputError(f"{run} has no checkpoint yet; resume it")
     scorer.fused_calls = int(saved["calls"][0])
@@ -126,6 +133,27 @@ def check(env: Any, *, seed: int = 0) -> int:
     scorer = Scorer(graph)
     check_thoroughly(graph, scorer, seed)
     return scorer.calls
+
+
+def write_report(
+    runs: Sequence[str | Path] | str | Path,
+    out: str | Path,
+    *,
+    seed: int = 0,
+    env: Any = None,
+    log_reward: Any = None,
+    policy: Any = None,
+) -> None:
+    """Writes one HTML page. It calls no costly reward, so a built-in space needs none given."""
+    from anabranch.report.page import write_page
+
+    def never(obj: Any) -> float:
+        raise InputError("the report calls no reward")
+
+    def open_run(run: Path) -> Sampler:
+        return load(run, env=env, log_reward=log_reward or never, policy=policy)
+
+    write_page([runs] if isinstance(runs, str | Path) else runs, out, open_run, seed)
 
 
 def _environment(env: Any) -> Any:

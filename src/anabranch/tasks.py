@@ -120,7 +120,9 @@ def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
         "and a run never executes code by itself: name it again with --task file.py:name "
         "(in Python, env=)"
     )
-    require(task["kind"] != "code" and "goals" not in task, f"the run's environment is code, {again}")
+    require(
+        task["kind"] != "code" and "goals" not in task, f"the run's environment is code, {again}"
+    )
     if task["kind"] == "Conditional":
         return envs.Conditional(rebuild(task["env"], log_reward), temperatures=task["temperatures"])
     arguments = dict(task["arguments"])
@@ -132,6 +134,8 @@ def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
         arguments["log_reward"] = load_named(log_reward) if names_code(log_reward) else log_reward
     elif "table" in task:
         arguments["log_reward"] = TableReward(**task["table"])
+    else:
+        arguments.pop("log_reward", None)
     return SPACES[task["kind"]](**arguments)
 
 

@@ -16,7 +16,15 @@ app = App(
     help_format="plaintext",
 )
 for order, command in enumerate(
-    [train.train, resume.resume, evaluate.evaluate, sample.sample, search.search, check.check, report.report]
+    [
+        train.train,
+        resume.resume,
+        evaluate.evaluate,
+        sample.sample,
+        search.search,
+        check.check,
+        report.report,
+    ]
 ):
     app.command(command, sort_key=order)
 

@@ -18,7 +18,9 @@ from anabranch.errors import InputError
 
 STARTED = time.monotonic()
 Result = dict[str, Any]
-Seed = Annotated[int, Parameter(help="Fixes the result.", validator=validators.Number(gte=0, lt=2**31))]
+Seed = Annotated[
+    int, Parameter(help="Fixes the result.", validator=validators.Number(gte=0, lt=2**31))
+]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
@@ -135,7 +137,7 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
 def _cache_compilation() -> None:
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "anabranch"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -168,7 +170,11 @@ def parse_condition(text: str | None) -> Any:
 
 def with_config_file(tokens: list[str]) -> list[str]:
     """Adds the file's options as flags, so that they are checked as flags are."""
-    words = [word for token in tokens for word in (token.split("=", 1) if token.startswith("--") else [token])]
+    words = [
+        word
+        for token in tokens
+        for word in (token.split("=", 1) if token.startswith("--") else [token])
+    ]
     if "--config" not in words[:-1]:
         return tokens
     from anabranch.formats.text import read_text
@@ -179,7 +185,9 @@ def with_config_file(tokens: list[str]) -> list[str]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from error
     tables = [value for value in options.values() if isinstance(value, dict)]
-    flat = {k: v for table in [options, *tables] for k, v in table.items() if not isinstance(v, dict)}
+    flat = {
+        k: v for table in [options, *tables] for k, v in table.items() if not isinstance(v, dict)
+    }
     extra = []
     for name, value in flat.items():
         flag = name.lower().replace("_", "-")

@@ -40,8 +40,10 @@ def resume(
     source
         As file.py:name, if the run used its own.
     """
-    budgets = {"steps": steps, "seconds": seconds, "reward_calls": reward_calls}
-    parts = code.arguments() | {"objective": objective, "source": source}
+    budgets: Result = {"steps": steps, "seconds": seconds, "reward_calls": reward_calls}
+    parts: Result = code.arguments() | {"objective": objective, "source": source}
     with saved_on_interrupt(run):
-        sampler = ab.resume(run, progress=True, started=STARTED, workers=workers, seed=seed, **budgets, **parts)
+        sampler = ab.resume(
+            run, progress=True, started=STARTED, workers=workers, seed=seed, **budgets, **parts
+        )
     return summary(sampler, general)

@@ -40,8 +40,15 @@ def search(
     """
     require(budget is None or not exhaustive, "give --budget or --exhaustive, not both")
     env = task_options.build(task)
-    settings = {"workers": (128 if exhaustive else 16) if workers is None else workers, "seed": seed}
-    found = ab.Search(env, mode, **settings) if run is None else ab.load(run, env=env).search(mode, **settings)
+    settings = {
+        "workers": (128 if exhaustive else 16) if workers is None else workers,
+        "seed": seed,
+    }
+    found = (
+        ab.Search(env, mode, **settings)
+        if run is None
+        else ab.load(run, env=env).search(mode, **settings)
+    )
     if exhaustive:
         found.exhaust()
     else:

@@ -20,6 +20,7 @@ def train(
     task: str,
     *,
     out: Path | None = None,
+    data: Path | None = None,
     options: Annotated[Config, Parameter(name="*", group=Group("Training", sort_key=1))] = Config(),
     task_options: TaskOptions = TaskOptions(),
     general: General = General(),
@@ -33,10 +34,13 @@ def train(
         a .uai model; a .csv table of sequences; or file.py:name.
     out
         A new folder for the run. Default: a free name under runs/.
+    data
+        A CSV table of objects scored before, which cost no calls. A column named log_reward
+        holds log R, and any other R.
     """
     env, out = task_options.build(task), out or _free_folder(task)
     with saved_on_interrupt(out):
-        sampler = ab.train(env, out=out, progress=True, started=STARTED, **options.given())
+        sampler = ab.train(env, out=out, data=data, progress=True, started=STARTED, **options.given())
     return summary(sampler, general)
 
 

@@ -96,7 +96,9 @@ class FactorGraph(Space):
         self._scopes, self._strides = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
         for i, (scope, table) in enumerate(factors):
             self._scopes[i, : len(scope)] = scope
-            self._strides[i, : len(scope)] = [np.prod(table.shape[j + 1 :]) for j in range(table.ndim)]
+            self._strides[i, : len(scope)] = [
+                np.prod(table.shape[j + 1 :]) for j in range(table.ndim)
+            ]
         tables = [table.ravel() for _, table in factors]
         self._offsets = np.cumsum([0] + [len(table) for table in tables[:-1]])
         self._entries = np.concatenate(tables)

@@ -1,6 +1,5 @@
 """The three kinds of reward. Each gives log R; minus infinity is a reward of zero."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Self
 import jax
 
 from anabranch.errors import BrokenReward, InputError, require
-from anabranch.formats.tables import read_table
+from anabranch.formats.scores import read_log_rewards
 from anabranch.formats.text import as_text
 
 
@@ -51,7 +50,9 @@ class TableReward:
             try:
                 obj = spelling(text)
             except (ValueError, TypeError) as error:
-                raise InputError(f"the table's row {text!r} is not in the space: {error}") from error
+                raise InputError(
+                    f"the table's row {text!r} is not in the space: {error}"
+                ) from error
             if log_rewards.setdefault(obj, value) != value:
                 raise InputError(f"the table has two different rewards for {obj}")
         return type(self)(log_rewards, self.default)
@@ -69,49 +70,7 @@ class TableReward:
 
         A column named `log_reward` holds log R, and any other holds R itself.
         """
-        objects, values, name, lines = read_scores(path, column, encoding)
-        is_log = name.lower().replace(" ", "_").replace("-", "_") == "log_reward"
-        log_rewards: dict[str, float] = {}
-        for obj, value, line in zip(objects, values, lines, strict=True):
-            place = f"{path}, line {line}"
-            if math.isnan(value) or value == math.inf:
-                raise InputError(f"{place}: {obj} has no finite {name}")
-            if not is_log:
-                if value < 0:
-                    raise InputError(
-                        f"{place}: a reward cannot be negative ({value}); "
-                        "if the column holds logarithms, name it log_reward"
-                    )
-                value = math.log(value) if value else -math.inf
-            if log_rewards.setdefault(obj, value) != value:
-                raise InputError(f"{place}: {obj} appears again with another {name}")
-        return cls(log_rewards, default)
-
-
-def read_scores(
-    path: str | Path, column: str | None, encoding: str | None
-) -> tuple[list[str], list[float], str, list[int]]:
-    """A table's objects, their numbers, the name of that column, and each row's line."""
-    table = read_table(path, encoding)
-    titles = [title.lower() for title in table.header]
-    numeric = [i for i in range(len(titles)) if table.is_numeric(i)]
-    named = [i for i, title in enumerate(titles) if title in ("object", "sequence")]
-    worded = [i for i in range(len(titles)) if i not in numeric]
-    objects = (named or worded or [0])[0]
-    if column is not None:
-        scores = [table.column(column)]
-    else:
-        scores = [i for i, title in enumerate(titles) if title in ("log_reward", "reward")]
-        scores = scores[:1] or [i for i in numeric if i != objects]
-    require(
-        len(scores) == 1,
-        f"{path}: name the column of scores with --column; the columns are "
-        + ", ".join(table.header),
-    )
-    texts = table.texts(objects)
-    if "" in texts:
-        raise InputError(f"{path}, line {table.lines[texts.index('')]}: the object is missing")
-    return texts, table.numbers(scores[0]), table.header[scores[0]], table.lines
+        return cls(read_log_rewards(path, column, encoding), default)
 
 
 Reward = JaxReward | PythonReward | TableReward

@@ -31,25 +31,35 @@ class Drawer:
     def __init__(self, model: Model) -> None:
         self.model, graph = model, model.graph
         steps = graph.max_steps + 1 if graph.compiled else 64
-        cost = steps * max(graph.shapes.outputs, 64) * (graph.shapes.backward if model.edge_flows else 1)
+        cost = (
+            steps
+            * max(graph.shapes.outputs, 64)
+            * (graph.shapes.backward if model.edge_flows else 1)
+        )
         self.lanes = int(np.clip(MAX_ENTRIES // cost, 4, 256))
         self._forward, self._backward = model.fuse(self._walk_forward), model.fuse(self._walk_back)
         self._ends = model.fuse(self._walk_to_ends)
 
     def _walk_forward(self, params: Params, key: Array, starts: States) -> Draws:
-        return self._weigh(params, Walker(self.model, params).forward(key, len(starts), starts=starts))
+        return self._weigh(
+            params, Walker(self.model, params).forward(key, len(starts), starts=starts)
+        )
 
     def _walk_back(self, params: Params, key: Array, objects: States) -> Draws:
         return self._weigh(params, Walker(self.model, params).backward(key, objects))
 
-    def _walk_to_ends(self, params: Params, key: Array, starts: States, guide: Guide | None) -> States:
+    def _walk_to_ends(
+        self, params: Params, key: Array, starts: States, guide: Guide | None
+    ) -> States:
         walker, count = Walker(self.model, params), len(starts)
         return walker.forward(key, count, starts=starts, guide=guide, guided=count).ends
 
     def _weigh(self, params: Params, batch: Trajectories) -> Draws:
         rows = packed_rows(batch, row_count(batch))
         states = packed_states(batch, rows)
-        return Draws(batch.ends, self.model.apply(_log_ratio, params, states, batch, rows, backward=True))
+        return Draws(
+            batch.ends, self.model.apply(_log_ratio, params, states, batch, rows, backward=True)
+        )
 
     def _each(self, walk: Array, params: Params, seed: int, states: States, *more: Array) -> Array:
         key = jax.random.key(seed)
@@ -59,7 +69,9 @@ class Drawer:
         ]
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
-    def objects(self, params: Params, seed: int, starts: States, guide: Guide | None = None) -> States:
+    def objects(
+        self, params: Params, seed: int, starts: States, guide: Guide | None = None
+    ) -> States:
         return self._each(self._ends, params, seed, starts, guide) if len(starts) else starts
 
     def forward(self, params: Params, seed: int, starts: States) -> Draws:

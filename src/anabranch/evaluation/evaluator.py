@@ -85,7 +85,9 @@ class Evaluator:
     def starts(self, count: int) -> States:
         return self.graph.roots[np.arange(count) % len(self.graph.roots)]
 
-    def by_sampling(self, params: Params, count: int, seed: int, thorough: bool = False) -> Measures:
+    def by_sampling(
+        self, params: Params, count: int, seed: int, thorough: bool = False
+    ) -> Measures:
         """Scores `count` fresh samples."""
         ends, log_ratio = self.drawer.forward(params, seed, self.starts(count))
         log_rewards, condition = self.scorer.inspect(ends), self.graph.condition(ends)

@@ -10,7 +10,9 @@ from anabranch.graphs.base import Graph
 TOP = 100
 
 
-def top_objects(graph: Graph, states: States, log_rewards: Float[np.ndarray, " n"]) -> dict[str, float]:
+def top_objects(
+    graph: Graph, states: States, log_rewards: Float[np.ndarray, " n"]
+) -> dict[str, float]:
     """Of the 100 best distinct objects: the mean log-reward, and the mean pairwise distance.
 
     The distance is the share of state entries that differ or, for a Python environment, one less

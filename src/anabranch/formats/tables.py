@@ -38,9 +38,11 @@ class Table(NamedTuple):
         cells = (row[column] for row in self.rows)
         return [cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in cells]
 
-    def numbers(self, column: int) -> list[float]:
+    def numbers(self, column: int, words_are_missing: bool = False) -> list[float]:
         """A column with a decimal point or a decimal comma; a missing cell is NaN."""
         cells = [row[column] for row in self.rows]
+        if words_are_missing:
+            cells = [cell if re.match(r"[^\w#]*\d", cell) else "" for cell in cells]
         commas = [cell for cell in cells if "," in cell]
         unclear = bool(commas) and (
             any("." in cell for cell in cells) or all(map(_MAYBE_THOUSANDS.fullmatch, commas))
@@ -57,9 +59,8 @@ class Table(NamedTuple):
             values.append(value)
         return values
 
-    def is_numeric(self, column: int) -> bool:
-        cells = [row[column] for row in self.rows if row[column].lower() not in MISSING]
-        return 2 * sum(_number(cell) is not None for cell in cells) > len(cells)
+    def has_numbers(self, column: int) -> bool:
+        return any(_number(row[column]) is not None and row[column].lower() not in ("nan", "inf") for row in self.rows)
 
 
 def _number(cell: str) -> float | None:

@@ -36,7 +36,7 @@ class Masks(NamedTuple):
 class View(NamedTuple):
     """All that a policy and a loss know of some states."""
 
-    features: Float[Array, "n *features"]
+    features: Float[Array, "n ..."]
     masks: Masks
     energy: Float[Array, " n"] | None = None
     condition: Indices | None = None

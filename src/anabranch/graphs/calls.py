@@ -41,7 +41,9 @@ def call_each(
 ) -> Iterator[tuple[list[int], list[float]]]:
     """Yields positions and log-rewards as they come; raises after all that can be kept."""
     size = max(math.ceil(len(arguments) / max(workers, 1)), 1) if reward.batched else 1
-    groups = [range(len(arguments))[start : start + size] for start in range(0, len(arguments), size)]
+    groups = [
+        range(len(arguments))[start : start + size] for start in range(0, len(arguments), size)
+    ]
     inputs = [
         tuple(map(list, zip(*(arguments[i] for i in rows), strict=True)))
         if reward.batched

@@ -1,6 +1,8 @@
 """The rules that an environment must keep for its sampler to be unbiased."""
 
 import contextlib
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -97,3 +99,22 @@ def _walk_back(graph: Graph, states: States, roots: States, rng: np.random.Gener
         states = _undo(graph, states, slots)
     rule = "the start must reach every parent, but a walk back ends at"
     fail_where(graph, states, (states != roots).any(axis=1), rule)
+
+
+def require_objects(graph: Graph, objects: Sequence[Any]) -> States:
+    """The states of a user's objects, each of which the sampler must be able to give."""
+    states = graph.encode(objects)
+    rng = np.random.default_rng(0)
+    for _, (ends,) in chunks(PROBES if len(states) <= 1024 else CHUNK, states):
+        sound, here = np.array(graph.masks(ends).legal)[:, STOP], ends
+        for _ in range(graph.max_steps):
+            slots = random_choice(rng, graph.masks(here).incoming)
+            if (slots == STOP).all():
+                break
+            parents, actions = map(np.asarray, graph.undo(here, slots))
+            moves = np.asarray(graph.masks(parents).legal)[:, :STOP]
+            redone = np.asarray(graph.step(parents, actions)[0])
+            sound &= (slots == STOP) | (_marked(moves, actions) & (redone == here).all(axis=1))
+            here = parents
+        fail_where(graph, ends, ~sound | (here != graph.roots[0]).any(axis=1), "the space lacks")
+    return states

@@ -34,6 +34,7 @@ class CompiledGraph(Graph):
         self.has_energy = hasattr(env, "energy")
         is_wrapped = isinstance(env.log_reward, JaxReward | PythonReward | TableReward)
         self.reward: Reward = env.log_reward if is_wrapped else JaxReward(env.log_reward)
+        self._structure: Any
         leaves, self._structure = jax.tree.flatten(env.start())
         self._leaves = [np.asarray(leaf) for leaf in leaves]
         require(
@@ -60,7 +61,7 @@ class CompiledGraph(Graph):
             piece, end = rows[..., end : (end + leaf.size)], end + leaf.size
             dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
             leaves.append(piece.reshape(rows.shape[:-1] + leaf.shape).astype(dtype))
-        return self._structure.unflatten(leaves)
+        return jax.tree.unflatten(self._structure, leaves)
 
     def _one_masks(self, row: Row) -> Masks:
         state = self._state(row)
@@ -102,7 +103,7 @@ class CompiledGraph(Graph):
         show = getattr(self.env, "readable", lambda state: jax.tree.map(np.ndarray.tolist, state))
         leaves = self._structure.flatten_up_to(self._state(np.asarray(states)))
         return [
-            show(self._structure.unflatten([leaf[i, ...] for leaf in leaves]))
+            show(jax.tree.unflatten(self._structure, [leaf[i, ...] for leaf in leaves]))
             for i in range(len(states))
         ]
 

@@ -39,7 +39,9 @@ class ConditionedGraph(Graph):
     def view(self, states: States) -> View:
         xp, view = namespace(states), self.inner.view(states[:, 1:])
         *axes, _ = view.features.shape
-        extra = xp.asarray(self._features)[states[:, 0]].reshape(-1, *[1] * (len(axes) - 1), self._features.shape[1])
+        extra = xp.asarray(self._features)[states[:, 0]].reshape(
+            -1, *[1] * (len(axes) - 1), self._features.shape[1]
+        )
         extra = xp.broadcast_to(extra, (*axes, extra.shape[-1]))
         return view._replace(
             features=xp.concatenate([view.features, extra], axis=-1),

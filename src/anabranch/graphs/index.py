@@ -58,6 +58,6 @@ class StateIndex:
     def add(self, states: States) -> Int[np.ndarray, " n"]:
         self.reserve(len(states))
         numbers = np.empty(len(states), np.int32)
-        rows = np.require(states, np.int32, "CW")
+        rows = np.require(states, np.int32, ["C", "W"])
         self.count = _add(self.table, self.rows, self.count, rows, numbers)
         return numbers

@@ -25,7 +25,7 @@ class Node:
     actions: list[Hashable]
     can_stop: bool
     incoming: list[Edge]
-    path: tuple[int, ...] | None = None  # positions in `actions`, from the start
+    path: tuple[int, ...] | None = None  # positions in `actions`, by way of each first parent
     children: dict[int, tuple["Node", int]] = field(default_factory=dict)  # with the slot
     encoded: tuple[np.ndarray, ...] | None = None
 
@@ -89,8 +89,6 @@ class Interner:
             child = self.node(self.call("step", *edge))
             if edge not in child.incoming:
                 self._add_incoming(child, edge)
-            if child.path is None and node.path is not None:
-                child.path = (*node.path, position)
             node.children[position] = child, child.incoming.index(edge)
         return node.children[position]
 

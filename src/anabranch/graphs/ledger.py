@@ -14,6 +14,8 @@ class Ledger:
         self.path = path
         self.positions: dict[str, int] = {}
         self.values: list[float] = []
+        # What the user brought. It cost no call.
+        self.given: dict[str, float] = {}
         try:
             for text, value in read_lines(path) if path else []:
                 self._remember(text, -math.inf if value is None else float(value))

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Int
 from numba import njit
 from scipy.special import logsumexp
 
-from anabranch.arrays import STOP, States, in_chunks, pad_rows, random_choice
+from anabranch.arrays import STOP, Array, States, in_chunks, pad_rows, random_choice
 from anabranch.errors import BrokenEnvironment, TooLarge
 from anabranch.formats.text import as_text
 from anabranch.graphs.base import Graph
@@ -104,10 +104,12 @@ def _explore(graph: Graph, starts: States, limit: int, backward: bool) -> Listin
         )
     order = topological_order(first_edge, target, arrivals)
     fail_where(graph, index.states, arrivals > 0, "no cycle is allowed, and one leads to")
-    return Listing(index.states, first_edge, target, np.concatenate(actions), order, np.concatenate(stops))
+    return Listing(
+        index.states, first_edge, target, np.concatenate(actions), order, np.concatenate(stops)
+    )
 
 
-def fail_where(graph: Graph, states: States, broken: Bool[np.ndarray, " n"], rule: str) -> None:
+def fail_where(graph: Graph, states: States, broken: Bool[Array, " n"], rule: str) -> None:
     if np.any(broken):
         (shown,) = graph.readable(np.asarray(states)[[np.argmax(broken)]])
         raise BrokenEnvironment(f"{rule} {as_text(shown) or repr(shown)}")

@@ -25,7 +25,9 @@ class PythonGraph(Graph):
     def __init__(self, env: Any) -> None:
         self.env, self.interner = env, Interner(env)
         self.reward: Reward = as_reward(env.log_reward)
-        require(not isinstance(self.reward, JaxReward), "a Python environment needs a Python reward")
+        require(
+            not isinstance(self.reward, JaxReward), "a Python environment needs a Python reward"
+        )
         self.has_energy = hasattr(env, "energy")
         self.roots = self._rows([self.interner.root])
         self._crowd = len(self.interner.by_number) + SPARE_STATES
@@ -91,7 +93,9 @@ class PythonGraph(Graph):
 
     def view(self, states: States) -> View:
         masks = self.masks(states)
-        features, actions, slots, energy = zip(*map(self._encoded, self._nodes(states)), strict=True)
+        features, actions, slots, energy = zip(
+            *map(self._encoded, self._nodes(states)), strict=True
+        )
         return View(
             np.array(features),
             masks,

@@ -5,7 +5,7 @@ import threading
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from anabranch.arrays import Array, States, in_chunks
 from anabranch.envs.rewards import JaxReward, PythonReward, TableReward
@@ -25,7 +25,7 @@ class BudgetSpent(Exception):
 class Scorer:
     """Gives log R divided by the temperature.
 
-    A JAX reward with no budget is *fused*: compiled code evaluates it for every trajectory, and
+    A JAX reward with no budget and no data is *fused*: compiled code evaluates it for every trajectory, and
     adds to `fused_calls`. Any other goes through the ledger, once for each distinct object.
     """
 
@@ -36,12 +36,13 @@ class Scorer:
         budget: int | None = None,
         workers: int = 0,
         ledger: Ledger | None = None,
+        has_data: bool = False,
     ) -> None:
         self.graph, self.reward = graph, graph.reward
         self.temperature, self.budget, self.workers = temperature, budget, workers
         self.ledger = ledger or Ledger()
         self.is_jax = isinstance(self.reward, JaxReward)
-        self.is_fused = self.is_jax and budget is None
+        self.is_fused = self.is_jax and budget is None and not has_data
         # Evaluation reads a free reward without counting, and may list the space for a cheap one.
         self.is_free = not isinstance(self.reward, PythonReward)
         self.is_cheap = self.is_free or (getattr(self.reward, "cheap", False) and budget is None)
@@ -81,7 +82,7 @@ class Scorer:
         """For compiled code, whose caller counts and checks."""
         return self.temper(states, self._compiled(states))
 
-    def count(self, states: States, log_rewards: LogRewards, calls: int) -> None:
+    def count(self, states: States, log_rewards: LogRewards, calls: Array) -> None:
         """Checks and counts what compiled code scored; a search does so from its own thread."""
         self.check(states, log_rewards)
         with self._counting:
@@ -101,11 +102,18 @@ class Scorer:
         values = self._look_up(states) if self.is_free else self._pay(states, None)[0]
         return self.temper(states, values) if tempered else values
 
+    def is_known(self, states: States) -> Bool[np.ndarray, " n"]:
+        """Where `inspect` would cost nothing."""
+        if self.is_free:
+            return np.ones(len(states), bool)
+        return np.array([t in self.ledger.positions or t in self.ledger.given for t in self._describe(states)[0]], bool)
+
     def _pay(self, states: States, budget: int | None) -> tuple[LogRewards, int]:
         """Log-rewards by way of the ledger, and how far into it they reach."""
         texts, arguments = self._describe(states)
-        positions = self.ledger.positions
-        new = list({text: i for i, text in enumerate(texts) if text not in positions}.values())
+        positions, given = self.ledger.positions, self.ledger.given
+        unknown = {text: i for i, text in enumerate(texts) if text not in positions and text not in given}
+        new = list(unknown.values())
         if new and budget is not None and self.calls + len(new) > budget:
             raise BudgetSpent
         if isinstance(self.reward, PythonReward):
@@ -113,8 +121,13 @@ class Scorer:
                 self.ledger.add([texts[new[i]] for i in rows], values)
         elif new:
             self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())
-        found = [positions[text] for text in texts]
-        return np.array([self.ledger.values[i] for i in found]), max(found, default=-1) + 1
+        found = [positions.get(text, -1) for text in texts]
+        values = [self.ledger.values[i] if i >= 0 else given[t] for i, t in zip(found, texts, strict=True)]
+        return np.array(values), max(found, default=-1) + 1
+
+    def give(self, states: States, log_rewards: LogRewards) -> None:
+        self.check(states, log_rewards)
+        self.ledger.given |= zip(self._describe(states)[0], log_rewards.tolist(), strict=True)
 
     def _describe(self, states: States) -> tuple[list[str], list[Arguments]]:
         if self.is_jax:

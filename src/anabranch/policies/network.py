@@ -17,7 +17,7 @@ from anabranch.formats.code import describe_failure
 from anabranch.graphs.base import Shapes
 
 Weights = list[Array]
-Features = Float[Array, "n *features"]
+Features = Float[Array, "n ..."]
 
 
 class Heads(NamedTuple):
@@ -59,7 +59,7 @@ class EquinoxNetwork(Network):
 
     def module(self, weights: Weights) -> Any:
         leaves = [w.astype(dtype) for w, dtype in zip(weights, self._dtypes, strict=True)]
-        return eqx.combine(self._structure.unflatten(leaves), self._rest)
+        return eqx.combine(jax.tree.unflatten(self._structure, leaves), self._rest)
 
     def apply(self, bound: Weights, features: Features) -> Any:
         return jax.vmap(self.module(bound))(features)
@@ -100,7 +100,7 @@ def as_heads(result: Any, shapes: Shapes) -> Heads:
     if not isinstance(result, tuple | list):
         require(result.shape[1:] == (shapes.outputs,), f"{expected}; this gave {found}")
         result = result[:, : shapes.forward], result[:, shapes.forward : -1], result[:, -1]
-    allowed = [(shapes.forward,)], [(shapes.backward,)], [(), (1,)]
+    allowed: Any = [(shapes.forward,)], [(shapes.backward,)], [(), (1,)]
     require(
         len(result) == 3
         and result[0] is not None

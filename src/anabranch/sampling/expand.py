@@ -56,7 +56,8 @@ class Expander:
     def require_mode(self, mode: Mode) -> None:
         require(
             self.model.has_flow,
-            "search needs a log-flow, and the policy gives none: add a flow head, or set search_mix=0",
+            "search needs a log-flow, and the policy gives none: "
+            "add a flow head, or set search_mix=0",
         )
         require(
             mode != "energy" or self.model.graph.has_energy,

@@ -33,7 +33,9 @@ class Memory:
     def losses(self) -> Float[np.ndarray, " n"]:
         return self._scores[1, : len(self)]
 
-    def add(self, states: States, log_rewards: np.ndarray, losses: np.ndarray | None = None) -> None:
+    def add(
+        self, states: States, log_rewards: np.ndarray, losses: np.ndarray | None = None
+    ) -> None:
         """An object not yet trained on counts as the worst fitted."""
         if losses is None:
             losses = np.full(len(states), self.losses.max(initial=1))

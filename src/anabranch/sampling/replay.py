@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from anabranch.arrays import Saved, States, namespace
-from anabranch.sampling.memory import Memory
 from anabranch.sampling.sources import Context, Source
 from anabranch.sampling.trajectories import Trajectories
 from anabranch.sampling.variants import Variants
@@ -20,10 +19,14 @@ Priority = Literal["reward", "rank", "loss", "mixed"]
 PERIOD = 32
 
 
-def priorities(log_rewards: Float[np.ndarray, " n"], losses: Float[np.ndarray, " n"], by: Priority) -> Float[np.ndarray, " n"]:
+def priorities(
+    log_rewards: Float[np.ndarray, " n"], losses: Float[np.ndarray, " n"], by: Priority
+) -> Float[np.ndarray, " n"]:
     """The chance of drawing each object."""
     if by == "mixed":
-        return (priorities(log_rewards, losses, "reward") + priorities(log_rewards, losses, "rank")) / 2
+        return (
+            priorities(log_rewards, losses, "reward") + priorities(log_rewards, losses, "rank")
+        ) / 2
     if by == "loss":
         weights = losses.astype(float)
     elif by == "rank":
@@ -36,7 +39,10 @@ def priorities(log_rewards: Float[np.ndarray, " n"], losses: Float[np.ndarray, "
 
 def _ranks(log_rewards):
     ordered = np.sort(-log_rewards)
-    return (np.searchsorted(ordered, -log_rewards, "left") + np.searchsorted(ordered, -log_rewards, "right")) / 2
+    return (
+        np.searchsorted(ordered, -log_rewards, "left")
+        + np.searchsorted(ordered, -log_rewards, "right")
+    ) / 2
 
 
 def _draw(context: Context, rng: np.random.Generator, count: int, by: Priority) -> States:

@@ -30,7 +30,7 @@ class Context(NamedTuple):
 
 
 class Source(Protocol):
-    """Only `propose` is needed. Any path with a chance of being proposed keeps training unbiased."""
+    """Only `propose` is needed. How paths are drawn changes how fast training is, not its goal."""
 
     def propose(self, walker: Walker, key: PRNGKeyArray, count: int, plan: Any) -> Trajectories:
         """`count` trajectories. It is compiled if the environment and the policy are JAX."""

@@ -30,6 +30,6 @@ def concatenate(parts: Sequence[Trajectories]) -> Trajectories:
 
     def padded(array: Array) -> Array:
         widths = [(0, time - n if axis == 1 else 0) for axis, n in enumerate(array.shape)]
-        return xp.pad(array, widths, constant_values=STOP) if (0, 0) != max(widths) else array
+        return xp.pad(array, widths, constant_values=STOP) if max(widths) != (0, 0) else array
 
     return Trajectories(*(xp.concatenate([padded(a) for a in f]) for f in zip(*parts, strict=True)))

@@ -70,7 +70,11 @@ class Variants:
             legal = self.graph.masks(states).legal
             wanted = xp.where(wanted == AGAIN, last, wanted)
             width = legal.shape[1]
-            fits = (wanted >= STOP) & (wanted < width - 1) & legal[np.arange(len(legal)), wanted % width]
+            fits = (
+                (wanted >= STOP)
+                & (wanted < width - 1)
+                & legal[np.arange(len(legal)), wanted % width]
+            )
             actions = xp.where(fits, wanted, _one_of(legal[:, :STOP], uniform))
             return (self.graph.step(states, actions)[0], actions), actions
 

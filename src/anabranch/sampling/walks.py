@@ -5,16 +5,16 @@ are JAX, and a host loop if not; both give the same record.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Int, PRNGKeyArray
 
 from anabranch.arrays import STOP, Array, States, namespace, numpy_rng, power_of_two
 from anabranch.errors import BrokenEnvironment
-from anabranch.policies.model import Model, Outputs, Params
+from anabranch.policies.model import Model, Params
 from anabranch.sampling.choices import Steering, Uniforms, choose_action, choose_slot
 from anabranch.sampling.trajectories import Trajectories
 from anabranch.search.guide import Guide
@@ -66,7 +66,9 @@ class Walker(NamedTuple):
         lanes, left = np.arange(len(objects))[:, None], moves[:, None] - np.arange(slots.shape[1])
         turned = xp.maximum(left, 0)
         actions = xp.where(left > 0, actions[lanes, turned - 1], STOP)
-        return Trajectories(states[lanes, turned], actions, slots[lanes, turned], moves + 1, neither)
+        return Trajectories(
+            states[lanes, turned], actions, slots[lanes, turned], moves + 1, neither
+        )
 
     def _roots(self, key: PRNGKeyArray, count: int) -> States:
         """Conditions take turns, two walks at a time so that each has a peer to compare with."""
@@ -139,7 +141,8 @@ def _compiled_loop(
 
 
 def _host_loop(advance: Advance, key: Array, last: Move, guided: Lanes, most: int) -> Moves:
-    rng, moves = numpy_rng(key), []
+    rng = numpy_rng(key)
+    moves: list[Move] = []
     while _going(last).any():
         if len(moves) > most:
             raise BrokenEnvironment(f"no cycle, and no path over {most:,} steps, is allowed")

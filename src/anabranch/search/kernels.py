@@ -154,7 +154,7 @@ def absorb(
                 for slot in range(dag.log_pb.shape[1]):
                     dag.log_pb[child, slot] = found.log_pb[worker, slot]
         for step in range(depth - 1, -1, -1):
-            back_up(dag, np.int64(paths[worker, step, 0]), np.int64(paths[worker, step, 1]), use_pb)
+            back_up(dag, int(paths[worker, step, 0]), int(paths[worker, step, 1]), use_pb)
     return count
 
 
@@ -164,4 +164,4 @@ def sweep(dag: Dag, order: np.ndarray, use_pb: bool) -> None:
     for node in order[::-1]:
         for action in range(dag.child.shape[1]):
             if dag.child[node, action] != UNKNOWN:
-                back_up(dag, np.int64(node), action, use_pb)
+                back_up(dag, int(node), action, use_pb)

@@ -85,10 +85,13 @@ class DagSearch:
         while self.simulations < end and not self.exhausted:
             count = min(workers, end - self.simulations)
             if self.roots > 1:
-                (unfinished,) = self._dag.is_open[: self.roots].any(axis=1).nonzero()
+                unfinished = np.flatnonzero(self._dag.is_open[: self.roots].any(axis=1))
                 roots[:] = unfinished[(self.simulations + np.arange(workers)) % len(unfinished)]
             self._requests[count:, -2:] = STOP, False
-            if kernels.select(self._dag, roots[:count], self._random, self._paths, self._requests) < 0:
+            if (
+                kernels.select(self._dag, roots[:count], self._random, self._paths, self._requests)
+                < 0
+            ):
                 raise BrokenEnvironment("no cycle, and no path over max_steps, is allowed")
             if self.mode == "no-reward":
                 self._requests[:, -1] = False
@@ -126,7 +129,9 @@ class DagSearch:
         widths = dag.log_flow.shape[1], dag.log_pb.shape[1]
         if self.nodes + count > len(dag.states) or widths != _widths(found):
             actions, slots = map(max, widths, _widths(found))
-            if (self.nodes + count) * (17 * actions + 4 * slots + 4 * dag.states.shape[1]) > MAX_BYTES:
+            if (self.nodes + count) * (
+                17 * actions + 4 * slots + 4 * dag.states.shape[1]
+            ) > MAX_BYTES:
                 raise TooLarge(f"the search has {self.nodes:,} nodes, and may not pass 4 GiB")
             self._index.reserve(max(count, 128))
             if len(self._index.rows) > len(dag.states) or (actions, slots) != widths:

@@ -103,7 +103,16 @@ class Config:
 
 
 SHARES = ("epsilon", "search_mix", "replay_mix", "source_mix")
-MAY_BE_ZERO = (*SHARES, "steps", "seed", "depth", "decay_steps", "search_lag", "workers", "local_search")
+MAY_BE_ZERO = (
+    *SHARES,
+    "steps",
+    "seed",
+    "depth",
+    "decay_steps",
+    "search_lag",
+    "workers",
+    "local_search",
+)
 LIMITS = {"batch_size": 1 << 16, "width": 1 << 14, "depth": 256, "workers": 1024}
 
 
@@ -113,7 +122,9 @@ def _check(name: str, value: Any, annotation: Any) -> None:
     if kind is Any or (value is None and kinds):
         return
     if get_origin(kind) is Literal:
-        require(value in get_args(kind), f"{name} is one of {', '.join(get_args(kind))}, not {value!r}")
+        require(
+            value in get_args(kind), f"{name} is one of {', '.join(get_args(kind))}, not {value!r}"
+        )
     elif kind is bool:
         require(isinstance(value, bool), f"{name} must be true or false, not {value!r}")
     else:

@@ -47,7 +47,13 @@ class Search(DagSearch):
         return search
 
     def _begin(
-        self, model: Model, params: Params, scorer: Scorer, mode: Mode | None, workers: int, seed: int
+        self,
+        model: Model,
+        params: Params,
+        scorer: Scorer,
+        mode: Mode | None,
+        workers: int,
+        seed: int,
     ) -> None:
         self.graph, self._params, self._scorer = model.graph, params, scorer
         self._drawer, expander = Drawer(model), Expander(model, scorer)
@@ -95,7 +101,8 @@ class Search(DagSearch):
 
     def to_networkx(self) -> nx.MultiDiGraph:
         """Nodes are numbered as in `dag`, and an edge's key is its action. Flows are plain logs."""
-        dag, drawing = self.dag, nx.MultiDiGraph()
+        dag = self.dag
+        drawing: nx.MultiDiGraph = nx.MultiDiGraph()
         edge_flows = dag.log_flow - dag.energy[:, None]
         for node, obj in enumerate(self.objects):
             drawing.add_node(

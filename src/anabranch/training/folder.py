@@ -18,6 +18,7 @@ from anabranch.errors import InputError, require
 from anabranch.formats.lines import append_lines, read_lines
 from anabranch.formats.text import read_text
 from anabranch.graphs.ledger import Ledger
+from anabranch.training.data import Stored
 
 FORMAT = 1
 
@@ -46,6 +47,10 @@ def _as_json(record: dict[str, Any], indent: int | None = 2) -> bytes:
     return (json.dumps(finite(record), indent=indent) + "\n").encode()
 
 
+def _as_tensors(saved: Saved) -> bytes:
+    return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in saved.items()})
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -66,7 +71,7 @@ class RunFolder:
         )
 
     @classmethod
-    def create(cls, path: str | Path, task: dict[str, Any], config: dict[str, Any]) -> Self:
+    def create(cls, path: str | Path, task: dict[str, Any], config: dict[str, Any], data: Saved) -> Self:
         """The folder appears whole or not at all, and only one of two racing processes gets it."""
         named, path = path, Path(path).resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +79,8 @@ class RunFolder:
             (draft := Path(scratch) / "run").mkdir()
             _write_atomically(draft / "task.json", json.dumps(task).encode())
             _write_atomically(draft / "config.json", _as_json({"format": FORMAT} | config))
+            if data:
+                _write_atomically(draft / "data.safetensors", _as_tensors(data))
             cls.require_free(path)
             if path.exists():
                 path.rmdir()
@@ -117,18 +124,22 @@ class RunFolder:
     def ledger(self) -> Ledger:
         return Ledger(self.path / "rewards.jsonl")
 
-    def checkpoint(self) -> Saved | None:
-        path = self.path / "checkpoint.safetensors"
-        if not path.exists():
-            return None
+    def _arrays(self, name: str) -> Saved | None:
+        path = self.path / f"{name}.safetensors"
         try:
-            return safetensors.numpy.load(path.read_bytes())
+            return safetensors.numpy.load(path.read_bytes()) if path.exists() else None
         except safetensors.SafetensorError as error:
             raise InputError(f"{path}: damaged ({error})") from error
 
+    def checkpoint(self) -> Saved | None:
+        return self._arrays("checkpoint")
+
+    def data(self) -> Stored | None:
+        arrays = self._arrays("data")
+        return None if arrays is None else Stored(arrays)
+
     def save(self, saved: Saved) -> None:
-        arrays = {name: np.asarray(array, order="C") for name, array in saved.items()}
-        _write_atomically(self.path / "checkpoint.safetensors", safetensors.numpy.save(arrays))
+        _write_atomically(self.path / "checkpoint.safetensors", _as_tensors(saved))
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_lines(self.path / "metrics.jsonl")

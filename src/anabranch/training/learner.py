@@ -149,7 +149,7 @@ class Learner:
         if scores.state_log_reward is not None:
             rewards = scores.state_log_reward
             steps = steps._replace(state_log_reward=jnp.where(rewards == -jnp.inf, floor[:, None], rewards))
-        objective = eqx.combine(self._own_structure.unflatten(params.objective), self._objective_rest)
+        objective = eqx.combine(jax.tree.unflatten(self._own_structure, params.objective), self._objective_rest)
         losses = jnp.broadcast_to(objective(steps), condition.shape)
         total = losses.mean() + self._side_loss(steps).mean()
         return total, (Stats(losses, log_weight), (offset_change, log_z_change), new_best)

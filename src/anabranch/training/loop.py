@@ -104,8 +104,12 @@ class Loop:
             self._reserve = 1.5 * (time.monotonic() - start) + 0.5
 
     def _evaluate(self) -> Measures:
-        samples = CHEAP_SAMPLES if self.trainer.scorer.is_free and self.trainer.model.compiled else 0
-        return self.evaluator.summary(self.trainer.params, samples, self.config.seed, exact=self._is_exact)
+        samples = (
+            CHEAP_SAMPLES if self.trainer.scorer.is_free and self.trainer.model.compiled else 0
+        )
+        return self.evaluator.summary(
+            self.trainer.params, samples, self.config.seed, exact=self._is_exact
+        )
 
     def _train(self, interrupted: threading.Event) -> str:
         trainer, config, most = self.trainer, self.config, 1
@@ -182,9 +186,11 @@ class Loop:
             self.folder.save(trainer.save())
         measures = self._evaluate()
         if self.lines and self.lines[-1]["step"] == trainer.steps:
-            self.lines = self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
+            self.lines = (
+                self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
+            )
         self._log(measures)
-        result = {"run": self.folder and str(self.folder.path), "steps": trainer.steps, "tv": None}
+        result: Line = {"run": self.folder and str(self.folder.path), "steps": trainer.steps, "tv": None}
         result |= {name: value for name, value in self.lines[-1].items() if name != "step"}
         result |= {"stopped_by": reason, "seconds": time.monotonic() - self._started}
         if self.folder:

@@ -1,6 +1,5 @@
 """Optimisers. No schedule depends on the budget, so a longer run begins as a shorter one does."""
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -10,93 +9,93 @@ from jaxtyping import Float, Int
 
 from anabranch.arrays import Array
 
-K = lambda n, d: float(os.environ.get(n, d))
+MEAN_DECAY, SQUARE_DECAY, COVARIANCE_DECAY = 0.85, 0.95, 0.95
+# In steps. Both are done more often at the start, when the gradients change fastest.
+OBSERVE_EVERY, REFRESH_EVERY = 2, 32
 # A longer side of a matrix is not rotated; its eigenbasis would cost more than it gains.
-MAX_ROTATED = 512
+MAX_ROTATED = 256
+
+Sides = tuple[Array | None, ...]  # of a matrix; None where it is not rotated
 
 
-def optimizer(config: Any) -> optax.GradientTransformation:
-    def rate(step: Int[Array, ""]) -> Float[Array, ""]:
-        decay = jax.lax.rsqrt(1 + step / config.decay_steps) if config.decay_steps else 1
-        return config.learning_rate * decay
+def optimizer(name: str, rate: float, decay_steps: int) -> optax.GradientTransformation:
+    def schedule(step: Int[Array, ""]) -> Float[Array, ""]:
+        return rate * jax.lax.rsqrt(1 + step / decay_steps) if decay_steps else rate
 
-    scale = scale_by_soap() if config.optimizer == "soap" else optax.scale_by_adam()
-    if config.optimizer == "soap" and K("MUON", 0):
-        return optax.contrib.muon(rate)
-    if K("CLIP", 0):
-        scale = optax.chain(optax.clip_by_global_norm(K("CLIP", 0)), scale)
-    return optax.chain(scale, optax.scale_by_learning_rate(rate))
+    scale = scale_by_soap() if name == "soap" else optax.scale_by_adam()
+    return optax.chain(scale, optax.scale_by_learning_rate(schedule))
 
 
-class _Rotated(NamedTuple):
-    """For one weight. A side that is not rotated has None."""
-
-    mean: Array  # of the gradient, in the eigenbasis
+class _Moments(NamedTuple):
+    mean: Array  # of one weight's gradient, in the eigenbasis
     square: Array
-    covariances: tuple[Array | None, ...]
-    bases: tuple[Array | None, ...]
+    covariances: Sides
+    bases: Sides
 
 
-def _rotate(x: Array, bases: tuple[Array | None, ...], back: bool = False) -> Array:
-    if bases and bases[0] is not None:
-        x = (bases[0] if back else bases[0].T) @ x
-    if bases and bases[1] is not None:
-        x = x @ (bases[1].T if back else bases[1])
+def _rotate(x: Array, bases: Sides, back: bool = False) -> Array:
+    left, right = bases or (None, None)
+    if left is not None:
+        x = (left if back else left.T) @ x
+    if right is not None:
+        x = x @ (right.T if back else right)
     return x
 
 
-def scale_by_soap(b1: float = K("B1", 0.9), b2: float = K("B2", 0.99)) -> optax.GradientTransformation:
+def _start(weight: Array) -> _Moments:
+    sides = weight.shape if weight.ndim == 2 else ()
+    bases = tuple(jnp.eye(n) if n <= MAX_ROTATED else None for n in sides)
+    zeros = jnp.zeros_like(weight)
+    return _Moments(zeros, zeros, jax.tree.map(jnp.zeros_like, bases), bases)
+
+
+def _observe(g: Array, covariances: Sides) -> Sides:
+    return tuple(
+        None if old is None else COVARIANCE_DECAY * old + (g.T @ g if side else g @ g.T)
+        for side, old in enumerate(covariances)
+    )
+
+
+def _refresh(old: _Moments) -> _Moments:
+    def eigenbasis(covariance: Array) -> Array:
+        scaled = covariance / (jnp.trace(covariance) + 1e-30)
+        return jnp.linalg.eigh(scaled + 1e-9 * jnp.eye(len(scaled)))[1]
+
+    bases = jax.tree.map(eigenbasis, old.covariances)
+    turns = jax.tree.map(lambda before, after: before.T @ after, old.bases, bases)
+    square = _rotate(old.square, jax.tree.map(jnp.square, turns))
+    return _Moments(_rotate(old.mean, turns), square, old.covariances, bases)
+
+
+def scale_by_soap() -> optax.GradientTransformation:
     """Adam in the eigenbasis of each matrix's gradient covariances. Vyas et al. (2024)."""
-    b1, b2 = K("B1", 0.9), K("B2", 0.99)
-    period, every, sides = int(K("PERIOD", 32)), int(K("EVERY", 1)), int(K("SIDES", 3))
-
-    def start(weight: Array) -> _Rotated:
-        shape = weight.shape if weight.ndim == 2 else ()
-        bases = tuple(jnp.eye(n) if n <= MAX_ROTATED else None for n in shape)
-        if shape and sides < 3:
-            first = 1 if shape[0] < 32 else 0
-            keep = first if sides == 1 else 1 - first
-            bases = tuple(b if i == keep else None for i, b in enumerate(bases))
-        return _Rotated(0 * weight, 0 * weight, jax.tree.map(jnp.zeros_like, bases), bases)
-
-    def observe(gradients: list[Array], states: list[_Rotated]) -> list[Any]:
-        keep = K("BS", 0.95)
-        return [
-            tuple(
-                None if c is None else keep * c + (1 - keep) * (g.T @ g if side else g @ g.T)
-                for side, c in enumerate(state.covariances)
-            )
-            for g, state in zip(gradients, states, strict=True)
-        ]
-
-    def refresh(state: _Rotated) -> _Rotated:
-        def eigenbasis(c: Array) -> Array:
-            return jnp.linalg.eigh(c / (jnp.trace(c) + 1e-30) + 1e-9 * jnp.eye(len(c)))[1]
-
-        bases = jax.tree.map(eigenbasis, state.covariances)
-        turns = jax.tree.map(lambda old, new: old.T @ new, state.bases, bases)
-        square = _rotate(state.square, jax.tree.map(jnp.square, turns))
-        return _Rotated(_rotate(state.mean, turns), square, state.covariances, bases)
 
     def init(params: Any) -> Any:
-        return jnp.int32(0), [start(weight) for weight in jax.tree.leaves(params)]
+        return jnp.int32(0), [_start(weight) for weight in jax.tree.leaves(params)]
 
     def update(updates: Any, state: Any, params: Any = None) -> Any:
         gradients, structure = jax.tree.flatten(updates)
-        count, states = state[0] + 1, state[1]
+        count, moments = state[0] + 1, state[1]
         covariances = jax.lax.cond(
-            (count % every == 0) | (count < 16), observe, lambda _, states: [s.covariances for s in states], gradients, states
+            (count % OBSERVE_EVERY == 0) | (count < 16),
+            lambda old: list(map(_observe, gradients, old)),
+            lambda old: old,
+            [m.covariances for m in moments],
         )
-        states = [s._replace(covariances=c) for s, c in zip(states, covariances, strict=True)]
-        is_due = (count % period == 0) | ((count & (count - 1) == 0) & (count > 2))
-        states = jax.lax.cond(is_due, lambda s: list(map(refresh, s)), lambda s: s, states)
+        moments = jax.lax.cond(
+            (count % REFRESH_EVERY == 0) | ((count & (count - 1) == 0) & (count > 2)),
+            lambda old: list(map(_refresh, old)),
+            lambda old: old,
+            [m._replace(covariances=c) for m, c in zip(moments, covariances, strict=True)],
+        )
         steps, moved = [], []
-        for gradient, s in zip(gradients, states, strict=True):
-            turned = _rotate(gradient, s.bases)
-            mean, square = b1 * s.mean + (1 - b1) * turned, b2 * s.square + (1 - b2) * turned**2
-            step = mean / (1 - b1**count) / (jnp.sqrt(square / (1 - b2**count)) + 1e-8)
-            steps.append(_rotate(step, s.bases, back=True))
-            moved.append(s._replace(mean=mean, square=square))
-        return structure.unflatten(steps), (count, moved)
+        for gradient, m in zip(gradients, moments, strict=True):
+            turned = _rotate(gradient, m.bases)
+            mean = MEAN_DECAY * m.mean + (1 - MEAN_DECAY) * turned
+            square = SQUARE_DECAY * m.square + (1 - SQUARE_DECAY) * turned**2
+            scale = jnp.sqrt(square / (1 - SQUARE_DECAY**count)) + 1e-8
+            steps.append(_rotate(mean / (1 - MEAN_DECAY**count) / scale, m.bases, back=True))
+            moved.append(m._replace(mean=mean, square=square))
+        return jax.tree.unflatten(structure, steps), (count, moved)
 
     return optax.GradientTransformation(init, update)

@@ -30,7 +30,9 @@ def _named(option: str, value: Any, known: dict[str, Any]) -> Any:
         return value
     if names_code(value):
         return load_named(value)
-    require(value in known, f"{option} is one of {', '.join([*known, 'file.py:name'])}, not {value!r}")
+    require(
+        value in known, f"{option} is one of {', '.join([*known, 'file.py:name'])}, not {value!r}"
+    )
     return known[value]
 
 
@@ -49,14 +51,18 @@ def build_model(config: Any, graph: Graph, edge_flows: bool) -> Model:
     """A policy is a module, or a function of the shapes and a key that makes one."""
     policy = _named("policy", config.policy, POLICIES)
     if not (isinstance(policy, eqx.Module) or is_torch(policy)):
-        require(callable(policy), f"the policy {policy!r} is not a module, or a function that makes one")
-        sizes = {k: v for k, v in config.given().items() if k in ("width", "depth")}
+        require(
+            callable(policy), f"the policy {policy!r} is not a module, or a function that makes one"
+        )
+        takes = inspect.signature(policy).parameters
+        sizes = {k: v for k, v in config.given().items() if k in {"width", "depth"} & set(takes)}
         with seeded(config.seed):
             try:
                 policy = policy(graph.shapes, jax.random.key(config.seed), **sizes)
             except TypeError as error:
+                cause = describe_failure(error)
                 raise InputError(
-                    f"a policy is a module, or a function of (shapes, key): {describe_failure(error)}"
+                    f"a policy is a module, or a function of (shapes, key): {cause}"
                 ) from error
     return Model(
         graph,
@@ -96,10 +102,14 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
         own = max(round(config.source_mix * count), 1)
         sources.append((_UserSource(_named("source", config.source, {})), own))
         count -= own
-    require(config.search_mix + config.replay_mix <= 1, "search_mix and replay_mix add up to over 1")
+    require(
+        config.search_mix + config.replay_mix <= 1, "search_mix and replay_mix add up to over 1"
+    )
     replayed = int(config.replay_mix * count)
     guided = min(math.ceil(config.search_mix * count), count - replayed)
-    require(replayed or not config.local_search, "local search feeds replay, so it needs replay_mix")
+    require(
+        replayed or not config.local_search, "local search feeds replay, so it needs replay_mix"
+    )
     forward = OnPolicy(config.epsilon, config.sampling_temperature)
     if guided:
         require(config.search_lag <= config.search_period, "search_lag cannot exceed search_period")
@@ -113,5 +123,8 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
             mode=config.search_mode,
             lag=config.search_lag,
         )
-    sources += [(forward, count - replayed), (Replay(config.replay_by, config.local_search, Variants(model.graph)), replayed)]
+    sources += [
+        (forward, count - replayed),
+        (Replay(config.replay_by, config.local_search, Variants(model.graph)), replayed),
+    ]
     return [(source, count) for source, count in sources if count]

@@ -1,7 +1,5 @@
 """A recipe fills in the options that the user left open. None knows a task by name."""
 
-import dataclasses
-from dataclasses import dataclass
 from typing import Any
 
 from anabranch.graphs.base import Graph
@@ -29,7 +27,18 @@ ON_POLICY: dict[str, Any] = {
     "local_search": 0.0,
 }
 PAPER = ON_POLICY | {"search_mix": 0.5}
-DEFAULT = PAPER | {"objective": "subtb", "learning_rate": 3e-3, "decay_steps": 500, "average": True, "center": True}
+DEFAULT = ON_POLICY | {
+    "optimizer": "soap",
+    "objective": "subtb",
+    "subtb_lambda": 0.7,
+    "width": 128,
+    "learning_rate": 7e-3,
+    "decay_steps": 500,
+    "average": True,
+    "center": True,
+    "replay_mix": 0.25,
+    "local_search": 1.0,
+}
 
 
 def resolve(config: Config, env: Any, graph: Graph) -> Config:

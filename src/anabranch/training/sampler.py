@@ -1,22 +1,17 @@
 """A trained sampler."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from anabranch.arrays import STOP, States, in_chunks
 from anabranch.errors import TooLarge, require
 from anabranch.evaluation import exact, likelihood
 from anabranch.evaluation.evaluator import Evaluator, Measures
-from anabranch.formats.tables import write_table
 from anabranch.formats.text import as_text
 from anabranch.graphs.conditioned import ConditionedGraph
-from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Params
 from anabranch.search.search import Mode
 from anabranch.training.explorer import Search
@@ -54,11 +49,13 @@ class Sampler:
 
     def sample(self, n: int, *, seed: int | None = None, condition: Any = None) -> Samples:
         """Without a seed, each call goes on to new samples."""
-        evaluator, params = self._given(condition)
+        evaluator, params = self.given(condition)
         most = MAX_SAMPLE_ENTRIES // evaluator.graph.roots.shape[1]
         require(0 <= n <= most, f"the number of samples must be from 0 to {most:,}")
         seed = next(self._seeds) if seed is None else seed
-        return Samples(evaluator.drawer.objects(params, seed, evaluator.starts(n)), evaluator.scorer)
+        return Samples(
+            evaluator.drawer.objects(params, seed, evaluator.starts(n)), evaluator.scorer
+        )
 
     def log_prob(self, objects: Sequence[Any], *, condition: Any = None) -> Float[np.ndarray, " n"]:
         """Exact while the objects' ancestors can be listed, else estimated from 64 paths each.
@@ -66,12 +63,12 @@ class Sampler:
         It is -inf for what the space can spell but never gives, such as a word that is too short.
         """
         require(not isinstance(objects, str), "log_prob takes a list of objects")
-        evaluator, params = self._given(condition)
+        evaluator, params = self.given(condition)
         return likelihood.log_prob(evaluator.drawer, params, evaluator.graph.encode(list(objects)))
 
     def distribution(self, *, condition: Any = None) -> tuple[Samples, Float[np.ndarray, " n"]]:
         """Every object, and its exact probability under the sampler. It calls no reward."""
-        evaluator, params = self._given(condition)
+        evaluator, params = self.given(condition)
         if (listing := evaluator.listing) is None:
             raise TooLarge("the space is too large to list")
         chances = exact.learned_distribution(evaluator.model, params, listing)
@@ -91,7 +88,7 @@ class Sampler:
         costly one, and none if the run has a budget of calls.
         """
         whole = condition is None and true_samples is None
-        evaluator, params = (self.evaluator, self.params) if whole else self._given(condition)
+        evaluator, params = (self.evaluator, self.params) if whole else self.given(condition)
         scorer = evaluator.scorer
         if samples is None:
             samples = CHEAP_SAMPLES if scorer.is_cheap else 0 if scorer.budget else COSTLY_SAMPLES
@@ -109,9 +106,11 @@ class Sampler:
 
     def search(self, mode: Mode | None = None, *, workers: int = 16, seed: int = 0) -> Search:
         """A new search whose estimates come from this model."""
-        return Search.of(self.evaluator.model, self.params, self.evaluator.scorer, mode, workers, seed)
+        return Search.of(
+            self.evaluator.model, self.params, self.evaluator.scorer, mode, workers, seed
+        )
 
-    def _given(self, condition: Any) -> tuple[Evaluator, Params]:
+    def given(self, condition: Any) -> tuple[Evaluator, Params]:
         """The same model on a graph that has just this condition."""
         graph = self.evaluator.graph
         if not isinstance(graph, ConditionedGraph):
@@ -121,6 +120,8 @@ class Sampler:
         name, listed = as_text(condition), graph.env.features(graph.conditions)
         nearest = np.abs(listed - graph.env.features([condition])).sum(axis=1).argmin()
         if name not in self._conditioned:
-            self._conditioned[name] = self.evaluator.on(ConditionedGraph(graph.inner, graph.env, [condition]))
-        own = {f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")}
+            self._conditioned[name] = self.evaluator.on(
+                ConditionedGraph(graph.inner, graph.env, [condition])
+            )
+        own: Any = {f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")}
         return self._conditioned[name], self.params._replace(**own)

@@ -16,7 +16,7 @@ from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import check_quickly
 from anabranch.graphs.ledger import Ledger
 from anabranch.graphs.listing import log_size
-from anabranch.graphs.scorer import BudgetSpent, Scorer
+from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Params
 from anabranch.sampling.memory import Memory
 from anabranch.sampling.sources import Context
@@ -24,6 +24,7 @@ from anabranch.sampling.trajectories import Trajectories, concatenate
 from anabranch.sampling.walks import Walker
 from anabranch.training import parts, recipes
 from anabranch.training.config import Config
+from anabranch.training.data import Data, scored_states
 from anabranch.training.learner import Learner, LearnerState, Scores, Stats
 from anabranch.training.optimizers import optimizer
 from anabranch.training.recent import Recent
@@ -47,13 +48,13 @@ class Record(NamedTuple):
 class Trainer:
     """Holds all that changes in training. How steps are grouped into calls never affects it."""
 
-    def __init__(self, env: Any, *, ledger: Ledger | None = None, **options: Any) -> None:
+    def __init__(self, env: Any, *, data: Data | None = None, ledger: Ledger | None = None, **options: Any) -> None:
         self.env, self.graph = env, as_graph(env)
         config: Any = recipes.resolve(Config.of(**options), env, self.graph)
         self.config = config
         check_quickly(self.graph)
         self.scorer = Scorer(
-            self.graph, config.reward_temperature, config.reward_calls, config.workers, ledger
+            self.graph, config.reward_temperature, config.reward_calls, config.workers, ledger, data is not None
         )
         objective, reads = parts.build_objective(config)
         self.model = parts.build_model(config, self.graph, edge_flows="log_inflow" in reads)
@@ -72,7 +73,7 @@ class Trainer:
         self.learner = Learner(
             self.model,
             objective,
-            optimizer(config),
+            optimizer(config.optimizer, config.learning_rate, config.decay_steps),
             log_size=self.log_size,
             side_flow=config.search_mix > 0,
             center=config.center,
@@ -80,6 +81,11 @@ class Trainer:
         )
         self.sources = parts.build_sources(config, self.model, self.scorer)
         self.memory = Memory(self.graph.roots.shape[1])
+        self.data: Saved = {}
+        if data is not None:
+            self.data = scored_states(self.graph, data)
+            self.scorer.give(**self.data)
+            self.memory.add(self.data["states"], self.scorer(self.data["states"]))
         self.recent = Recent()
         self.state = self.learner.init()
         self.steps = 0
@@ -102,13 +108,19 @@ class Trainer:
         trajectories = self.steps * self.config.batch_size
         # A search under way is still counting its calls.
         self._held()
-        measures = {"step": self.steps, "trajectories": trajectories, "reward_calls": self.scorer.calls}
+        measures = {
+            "step": self.steps,
+            "trajectories": trajectories,
+            "reward_calls": self.scorer.calls,
+        }
         measures |= {"log_z_learned": self.evaluator.learned_log_z(self.params)}
         if len(self.memory):
             best = np.sort(self.memory.log_rewards)[-TOP:]
             measures |= {"best_log_reward": best[-1], "top_found": best.mean()}
         if (threshold := self.config.mode_threshold) is not None:
-            raw = self.memory.log_rewards / self.scorer.temper(self.memory.states, np.ones(len(self.memory)))
+            raw = self.memory.log_rewards / self.scorer.temper(
+                self.memory.states, np.ones(len(self.memory))
+            )
             measures["modes"] = int((raw >= threshold).sum())
         return measures | self.recent.measures(max(trajectories // 8, 256))
 
@@ -159,7 +171,9 @@ class Trainer:
         """Each source's plan, and for how many steps they all hold."""
         walker, step = Walker(self.model, self.state.params), self.steps
         planned = [
-            source.plan(Context(step, [self.config.seed, i], walker, self.scorer, self.memory), count)
+            source.plan(
+                Context(step, [self.config.seed, i], walker, self.scorer, self.memory), count
+            )
             for i, (source, count) in enumerate(self.sources)
         ]
         return [plan for plan, _ in planned], min(steps for _, steps in planned)
@@ -182,6 +196,7 @@ class Trainer:
             ends = batch.ends
             return Scores(self.scorer.traced(ends) if traced else np.float32(self.scorer(ends)))
         visited = np.arange(batch.actions.shape[1]) < batch.length[:, None]
+        rewards: Array
         if traced:
             rewards = jnp.where(visited, jax.vmap(self.scorer.traced)(batch.states), 0)
         else:
@@ -224,6 +239,7 @@ class Trainer:
             self.memory.trim()
         if self.graph.is_crowded():
             held = [rows for name, rows in self._held().items() if name.endswith("states")]
+            held += [self.data["states"]] if self.data else []
             self.graph.retain(np.concatenate(held))
         return record
 
@@ -234,7 +250,9 @@ class Trainer:
         return held
 
     def save(self) -> Saved:
-        held = {k: self.graph.store(v) if k.endswith("states") else v for k, v in self._held().items()}
+        held = {
+            k: self.graph.store(v) if k.endswith("states") else v for k, v in self._held().items()
+        }
         calls = np.array([self.scorer.fused_calls, self.scorer.used])
         return held | flatten(self.state, "learner") | {"calls": calls}
 

@@ -1,0 +1,1 @@
+"""Design in rounds: measurements in, a surrogate, and varied proposals out."""
