@@ -6,23 +6,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from anabranch import envs, objectives, policies
     from anabranch.api import check, load, resume, train, write_report
+    from anabranch.campaigns import campaign
+    from anabranch.design.campaign import Campaign
     from anabranch.errors import InputError
+    from anabranch.experiments.reproduce import reproduce
     from anabranch.report import plots
     from anabranch.training.explorer import Search
     from anabranch.training.sampler import Sampler
     from anabranch.training.trainer import Trainer
 
 __all__ = [
+    "Campaign",
     "InputError",
     "Sampler",
     "Search",
     "Trainer",
+    "campaign",
     "check",
     "envs",
     "load",
     "objectives",
     "plots",
     "policies",
+    "reproduce",
     "resume",
     "train",
     "write_report",
@@ -36,6 +42,9 @@ _MODULES = {
     "plots": "report.plots",
 }
 _HOMES = {
+    "Campaign": "design.campaign",
+    "campaign": "campaigns",
+    "reproduce": "experiments.reproduce",
     "InputError": "errors",
     "Sampler": "training.sampler",
     "Search": "training.explorer",

@@ -20,7 +20,7 @@ from anabranch.policies.model import Params
 from anabranch.training import parts
 from anabranch.training.config import Config
 from anabranch.training.data import Data, scored_states
-from anabranch.training.folder import RunFolder
+from anabranch.training.folder import RunFolder, locked
 from anabranch.training.loop import Loop
 from anabranch.training.progress import progress_bar
 from anabranch.training.sampler import Sampler
@@ -52,15 +52,17 @@ def train(
     started = started or time.monotonic()
     if out is not None:
         RunFolder.require_free(out)
-    env = _environment(env)
+    env = tasks.as_environment(env)
     trainer, folder = Trainer(env, data=data, **options), None
     if out is not None:
         outputs = {"edge_flows": trainer.model.edge_flows, "has_flows": trainer.evaluator.has_flows}
-        data = trainer.data and trainer.data | {"states": trainer.graph.store(trainer.data["states"])}
+        data = trainer.data and trainer.data | {
+            "states": trainer.graph.store(trainer.data["states"])
+        }
         config = {"options": _stored(trainer)} | outputs
         folder = RunFolder.create(out, tasks.describe(env), config, data)
         trainer.scorer.ledger.path = folder.ledger().path
-    with folder.locked() if folder else nullcontext(), progress_bar(progress) as on_status:
+    with locked(folder.path) if folder else nullcontext(), progress_bar(progress) as on_status:
         return Loop(trainer, folder, started, callback, on_status).run()
 
 
@@ -84,11 +86,16 @@ def resume(
     free, stored = {*BUDGETS, *CODE_OPTIONS, "workers"}, folder.config["options"]
     fixed = [name for name in changes.keys() - free if changes[name] != stored.get(name)]
     require(not fixed, f"a run cannot change its {', '.join(sorted(fixed))}")
-    with folder.locked(), progress_bar(progress) as on_status:
+    with locked(folder.path), progress_bar(progress) as on_status:
         options = _options(folder, changes, CODE_OPTIONS)
         if changes.keys() & set(BUDGETS):
             options |= {"steps": changes.get("steps"), "seconds": changes.get("seconds")}
-        trainer = Trainer(_reopen(folder, env, log_reward), data=folder.data(), ledger=folder.ledger(), **options)
+        trainer = Trainer(
+            tasks.reopen(folder.path, folder.task, env, log_reward),
+            data=folder.data(),
+            ledger=folder.ledger(),
+            **options,
+        )
         if (saved := folder.checkpoint()) is not None:
             trainer.restore(saved)
         require(
@@ -106,7 +113,7 @@ def load(
     folder = RunFolder(run)
     options = _options(folder, {} if policy is None else {"policy": policy}, ("policy",))
     config = Config.of(**options)
-    graph = as_graph(_reopen(folder, env, log_reward))
+    graph = as_graph(tasks.reopen(folder.path, folder.task, env, log_reward))
     model = parts.build_model(config, graph, folder.config["edge_flows"])
     scorer = Scorer(
         graph, config.reward_temperature, config.reward_calls, config.workers, folder.ledger()
@@ -129,7 +136,7 @@ def check(env: Any, *, seed: int = 0) -> int:
 
     It calls a costly reward at most 8 times, and returns the number of such calls.
     """
-    graph = as_graph(_environment(env))
+    graph = as_graph(tasks.as_environment(env))
     scorer = Scorer(graph)
     check_thoroughly(graph, scorer, seed)
     return scorer.calls
@@ -154,22 +161,6 @@ def write_report(
         return load(run, env=env, log_reward=log_reward or never, policy=policy)
 
     write_page([runs] if isinstance(runs, str | Path) else runs, out, open_run, seed)
-
-
-def _environment(env: Any) -> Any:
-    return tasks.build(env) if isinstance(env, str | Path) else env
-
-
-def _reopen(folder: RunFolder, env: Any, log_reward: Any) -> Any:
-    try:
-        if env is None:
-            return tasks.rebuild(folder.task, log_reward)
-        tasks.require_same(folder.task, env := _environment(env))
-        return env
-    except InputError as error:
-        raise InputError(f"{folder.path}: {error}") from error
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{folder.path / 'task.json'}: damaged ({error!r})") from error
 
 
 def _is_code(value: Any) -> bool:

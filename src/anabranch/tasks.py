@@ -30,8 +30,11 @@ SPACES: dict[str, Callable[..., Any]] = {
 TABLES = (".csv", ".tsv", ".txt")
 
 
-def build(task: str | Path, **options: Any) -> Any:
-    """A built-in name, a UAI model, a table of sequences, or `file.py:name`."""
+def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
+    """A built-in name, a UAI model, a table of sequences, or `file.py:name`.
+
+    An `unscored` space needs no reward, as a campaign never calls one.
+    """
     task, temperatures = str(task), options.pop("temperatures", None)
     if temperatures:
         return envs.Conditional(build(task, **options), temperatures=temperatures)
@@ -41,15 +44,20 @@ def build(task: str | Path, **options: Any) -> Any:
     if suffix == ".uai":
         return _call(task, envs.FactorGraph.read, options | {"path": task})
     if suffix in TABLES:
-        return _sequences_of(_reward(task, options), task, options)
+        table = _reward(task, options)
+        found = spanned_by(list(table.log_rewards)) | options | {"log_reward": table}
+        return _call(task, envs.Sequences, found)
     require(
         task.lower() in BUILT_IN,
         f"{task}: a task is one of {', '.join(BUILT_IN)}; a .uai model; a .csv table of "
         "sequences; or file.py:name",
     )
     make = BUILT_IN[task.lower()]
-    if "reward" in options and "log_reward" in inspect.signature(make).parameters:
-        options["log_reward"] = _reward(options.pop("reward"), options)
+    if "log_reward" in inspect.signature(make).parameters:
+        if "reward" in options:
+            options["log_reward"] = _reward(options.pop("reward"), options)
+        elif unscored:
+            options["log_reward"] = TableReward({})
     return _call(task, make, options)
 
 
@@ -84,17 +92,23 @@ def _reward(name: str, options: dict[str, Any]) -> Any:
     return TableReward.read(name, **reading)
 
 
-def _sequences_of(table: TableReward, path: str, options: dict[str, Any]) -> Any:
-    words = list(table.log_rewards)
+def spanned_by(words: list[str]) -> dict[str, Any]:
+    """The alphabet and the lengths of the sequences that a table lists."""
     letters = set("".join(words))
-    # "acgt" among "ACGT" is a slip of case, unless the user's alphabet says otherwise.
-    if all(word in (word.lower(), word.upper()) for word in words):
+    # "acgt" beside "ACGT" is a slip of case, unless that makes two words one.
+    is_slip = all(word in (word.lower(), word.upper()) for word in words)
+    if is_slip and len({word.upper() for word in words}) == len(set(words)):
         folded = {letter.upper() for letter in letters}
-        if len(folded) < len(letters) and len({word.upper() for word in words}) == len(words):
-            letters = folded
-    found = {"alphabet": "".join(sorted(letters)), "length": max(map(len, words))}
-    found["min_length"] = min(map(len, words))
-    return _call(path, envs.Sequences, found | options | {"log_reward": table})
+        letters = folded if len(folded) < len(letters) else letters
+    require(
+        "[" not in letters, "the table's objects are not sequences; name their space as the task"
+    )
+    lengths = [len(word) for word in words]
+    return {
+        "alphabet": "".join(sorted(letters)),
+        "length": max(lengths),
+        "min_length": min(lengths),
+    }
 
 
 def describe(env: Any) -> dict[str, Any]:
@@ -139,9 +153,23 @@ def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
     return SPACES[task["kind"]](**arguments)
 
 
-def require_same(stored: dict[str, Any], env: Any) -> None:
-    require(
-        json.dumps(stored, sort_keys=True) == json.dumps(describe(env), sort_keys=True),
-        f"the run was made with another environment ({stored.get('name', stored['kind'])}), "
-        "or other settings of it",
-    )
+def reopen(folder: Path, task: dict[str, Any], env: Any, log_reward: Any) -> Any:
+    """The stored task's environment or, if one is given, that one once it is seen to match."""
+    try:
+        if env is None:
+            return rebuild(task, log_reward)
+        env = as_environment(env)
+        require(
+            json.dumps(task, sort_keys=True) == json.dumps(describe(env), sort_keys=True),
+            f"it was made with another environment ({task.get('name', task['kind'])}), "
+            "or other settings of it",
+        )
+        return env
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from error
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder}: its task is damaged ({error!r})") from error
+
+
+def as_environment(env: Any) -> Any:
+    return build(env) if isinstance(env, str | Path) else env

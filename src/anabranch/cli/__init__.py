@@ -4,7 +4,18 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from anabranch.cli import check, evaluate, report, resume, sample, search, train
+from anabranch.cli import (
+    check,
+    evaluate,
+    propose,
+    report,
+    reproduce,
+    resume,
+    sample,
+    search,
+    tell,
+    train,
+)
 from anabranch.cli.common import with_config_file
 from anabranch.errors import InputError
 
@@ -24,6 +35,9 @@ for order, command in enumerate(
         search.search,
         check.check,
         report.report,
+        propose.propose,
+        tell.tell,
+        reproduce.reproduce,
     ]
 ):
     app.command(command, sort_key=order)

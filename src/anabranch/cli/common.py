@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter, validators
 
-from anabranch.errors import InputError
+from anabranch.errors import InputError, require
 
 STARTED = time.monotonic()
 Result = dict[str, Any]
@@ -86,16 +86,19 @@ class TaskOptions:
     temperatures: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None
     """Train one conditional sampler for all of these reward temperatures."""
 
-    def build(self, task: str) -> Any:
-        from anabranch import tasks
-
+    def given(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value is not None}
         for name in given.keys() & {"items", "nodes"}:
             words = [word.strip() for entry in given[name] for word in entry.split(",")]
             given[name] = int(words[0]) if len(words) == 1 and words[0].isdecimal() else words
+        return given
+
+    def build(self, task: str) -> Any:
+        from anabranch import tasks
+
         if self.evidence is None and Path(f"{task}.evid").is_file():
             print(f"No evidence is used. To use it, add --evidence {task}.evid", file=sys.stderr)
-        return tasks.build(task, **given)
+        return tasks.build(task, **self.given())
 
 
 @Parameter(name="*", group=Group("Your code, if the run used it", sort_key=2))
@@ -110,6 +113,29 @@ class UserCode:
 
     def arguments(self) -> dict[str, Any]:
         return {"env": self.task, "log_reward": self.reward, "policy": self.policy}
+
+
+@Parameter(name="*", group=Group("Campaign", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class CampaignOptions:
+    folder: Annotated[Path, Parameter(name="--campaign")] = Path("campaign")
+    """The campaign's folder."""
+    task: str | None = None
+    """Its space, when it starts: sequences, mutants, sets, dags, or (every time) file.py:name."""
+    minimize: bool | None = None
+    """When it starts: lower values are better."""
+
+    def environment(self, options: TaskOptions, words: list[str] | None = None) -> Any:
+        """None leaves it to the folder."""
+        from anabranch import tasks
+
+        given = {k: v for k, v in options.given().items() if k not in ("column", "encoding")}
+        if self.task is not None:
+            return tasks.build(self.task, unscored=True, **given)
+        if words is None or (self.folder / "campaign.json").exists():
+            require(not given, "the options of a space need --task")
+            return None
+        return tasks.build("sequences", unscored=True, **tasks.spanned_by(words) | given)
 
 
 @Parameter(name="*", group=Group("General", sort_key=0))
@@ -144,6 +170,10 @@ def _cache_compilation() -> None:
 
 
 def _show(result: Result, as_json: bool) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     from anabranch.training.folder import finite
 
     result = finite(result)
@@ -154,10 +184,21 @@ def _show(result: Result, as_json: bool) -> None:
         for row in result["samples"]:
             print(*(cell for cell in row.values() if cell is not None), sep="\t")
         return
+    if all(isinstance(rows, list) for rows in result.values()):
+        for name, rows in result.items():
+            table = Table(*rows[0], title=name, box=box.SIMPLE)
+            for row in rows:
+                table.add_row(*map(_cell, row.values()))
+            Console(markup=False).print(table)
+        return
     width = max(map(len, result))
     for name, value in result.items():
         if value is not None:
-            print(f"{name:<{width}}  {f'{value:.6g}' if isinstance(value, float) else value}")
+            print(f"{name:<{width}}  {_cell(value)}")
+
+
+def _cell(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def parse_condition(text: str | None) -> Any:

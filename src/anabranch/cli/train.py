@@ -40,7 +40,9 @@ def train(
     """
     env, out = task_options.build(task), out or _free_folder(task)
     with saved_on_interrupt(out):
-        sampler = ab.train(env, out=out, data=data, progress=True, started=STARTED, **options.given())
+        sampler = ab.train(
+            env, out=out, data=data, progress=True, started=STARTED, **options.given()
+        )
     return summary(sampler, general)
 
 

@@ -72,6 +72,10 @@ class Campaign:
         return dict(found)
 
     @property
+    def rounds(self) -> int:
+        return sum("proposed" in event for event in self.events)
+
+    @property
     def pending(self) -> set[str]:
         """Proposed, and not yet reported on."""
         waiting: set[str] = set()
@@ -92,7 +96,10 @@ class Campaign:
         told = [[as_text(o), v] for o, v in zip(self.graph.readable(states), values, strict=True)]
         require(told, "there are no results to tell")
         require(
-            not any(values) or all(sorted(told, key=str) != sorted(e.get("told", []), key=str) for e in self.events),
+            not any(values)
+            or all(
+                sorted(told, key=str) != sorted(e.get("told", []), key=str) for e in self.events
+            ),
             "these results were told before; again, they would count as replicates",
         )
         self._record({"told": told})

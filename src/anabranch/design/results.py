@@ -9,7 +9,17 @@ from anabranch.formats.scores import object_column, objects_in
 from anabranch.formats.tables import read_table
 
 # Columns that a proposal file has, or that name a well; none of them is a result.
-NOT_RESULTS = {"predicted", "uncertainty", "id", "well", "plate", "row", "column", "round", "replicate"}
+NOT_RESULTS = {
+    "predicted",
+    "uncertainty",
+    "id",
+    "well",
+    "plate",
+    "row",
+    "column",
+    "round",
+    "replicate",
+}
 RESULTS = ("value", "result", "measured", "log_reward", "reward")
 
 

@@ -57,7 +57,9 @@ class GaussianProcess:
         self._mean, self._spread = values[rows].mean(), values[rows].std() or 1.0
         targets = (values[rows] - self._mean) / self._spread
         self._known = [describe([objects[i] for i in rows]) for describe in self.describers]
-        self._typical = [pdist(x[:200], "sqeuclidean").mean() if len(x) > 1 else 1 for x in self._known]
+        self._typical = [
+            pdist(x[:200], "sqeuclidean").mean() if len(x) > 1 else 1 for x in self._known
+        ]
         noise = self._tune(targets[:MAX_TUNED])
         covariance = self._kernel(self._known, self._known) + np.diag(noise / replicates[rows])
         self._factor = cho_factor(covariance, lower=True)

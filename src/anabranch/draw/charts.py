@@ -7,9 +7,11 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 Series = tuple[Float[np.ndarray, " n"], Float[np.ndarray, " n"]]
+Groups = Mapping[str, Sequence[Series]]
 LEARNED, TARGET = "#1f6fb2", "#e08a1e"
 
 
@@ -17,16 +19,35 @@ def _figure(width: float = 4.4, height: float = 3.1) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
-def _axes(figure: Figure, **labels: str) -> mpl.axes.Axes:
-    axes = figure.add_subplot(**labels)
+def _axes(figure: Figure, *place: int, **labels: str) -> Axes:
+    axes = figure.add_subplot(*place, **labels)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def curves(groups: Mapping[str, Sequence[Series]], x: str, y: str, log: bool = False) -> Figure:
+def curves(groups: Groups, x: str, y: str, log: bool = False) -> Figure:
     """For each group, the median of its series and a band from the least to the greatest."""
     figure = _figure()
-    axes = _axes(figure, xlabel=x, title=y, yscale="log" if log else "linear")
+    _draw_curves(_axes(figure, xlabel=x, title=y, yscale="log" if log else "linear"), groups)
+    return figure
+
+
+def panels(contents: Sequence[tuple[str, str, Groups]], x: str) -> Figure:
+    """Curves side by side; each panel has a title, the name of its metric, and its groups."""
+    columns = min(len(contents), 3 if len(contents) != 4 else 2)
+    rows = -(-len(contents) // columns)
+    figure = _figure(4.4 * columns, 3.1 * rows)
+    for i, (title, y, groups) in enumerate(contents, 1):
+        _draw_curves(_axes(figure, rows, columns, i, title=title, xlabel=x, ylabel=y), groups)
+    return figure
+
+
+def series(lines: Sequence[Mapping[str, Any]], x: str, y: str) -> Series:
+    known = [line for line in lines if line.get(y) is not None]
+    return np.array([line[x] for line in known]), np.array([line[y] for line in known])
+
+
+def _draw_curves(axes: Axes, groups: Groups) -> None:
     lines = {}
     for i, (name, series) in enumerate(groups.items()):
         if not (series := [(xs, ys) for xs, ys in series if len(xs)]):
@@ -45,7 +66,6 @@ def curves(groups: Mapping[str, Sequence[Series]], x: str, y: str, log: bool = F
             text.set_parse_math(False)
     axes.grid(alpha=0.25)
     axes.locator_params(axis="x", nbins=5)
-    return figure
 
 
 def agreement(target: Float[np.ndarray, " n"], learned: Float[np.ndarray, " n"], x: str) -> Figure:
@@ -75,12 +95,10 @@ def mass_by_reward(log_rewards: np.ndarray, target: np.ndarray, learned: np.ndar
     return figure
 
 
-def heat_maps(target: Float[np.ndarray, "x y"], learned: Float[np.ndarray, "x y"]) -> Figure:
-    figure = _figure(5.8)
-    for axes, mass, title in zip(
-        figure.subplots(1, 2), (target, learned), ("Target", "Learned"), strict=True
-    ):
-        axes.imshow(mass.T, origin="lower", vmin=0, vmax=max(target.max(), learned.max()))
+def heat_maps(masses: Mapping[str, Float[np.ndarray, "x y"]]) -> Figure:
+    figure, top = _figure(2.9 * len(masses)), max(mass.max() for mass in masses.values())
+    for axes, (title, mass) in zip(figure.subplots(1, len(masses)), masses.items(), strict=True):
+        axes.imshow(mass.T, origin="lower", vmin=0, vmax=top)
         axes.set(title=title, xlabel="entry 0", ylabel="entry 1")
         axes.locator_params(integer=True)
     return figure

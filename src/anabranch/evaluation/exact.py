@@ -5,13 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
-from numba import njit
 from scipy.special import logsumexp, rel_entr
 
 from anabranch.arrays import STOP, Array, States, chunks, power_of_two
 from anabranch.errors import require
 from anabranch.graphs.base import Graph
-from anabranch.graphs.listing import CHUNK, Listing
+from anabranch.graphs.listing import CHUNK, Listing, push
 from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Model, Outputs, Params
 
@@ -53,15 +52,8 @@ def learned_distribution(model: Model, params: Params, listing: Listing) -> Dist
         edges[span], stops[done : done + count] = chance[:, :STOP][legal[:, :STOP]], chance[:, STOP]
         done += count
     visits = (np.arange(len(stops)) < len(model.graph.roots)).astype(float)
-    _push(listing.order, listing.first_edge, listing.targets, edges, visits)
+    push(listing.order, listing.first_edge, listing.targets, edges, visits)
     return (visits * stops)[listing.can_stop]
-
-
-@njit(cache=True)
-def _push(order: Array, first: Array, targets: Array, chances: Array, visits: Array) -> None:
-    for state in order:
-        for edge in range(first[state], first[state + 1]):
-            visits[targets[edge]] += visits[state] * chances[edge]
 
 
 def distances(learned: Distribution, truth: Target) -> dict[str, float]:

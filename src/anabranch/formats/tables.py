@@ -60,7 +60,10 @@ class Table(NamedTuple):
         return values
 
     def has_numbers(self, column: int) -> bool:
-        return any(_number(row[column]) is not None and row[column].lower() not in ("nan", "inf") for row in self.rows)
+        return any(
+            _number(row[column]) is not None and row[column].lower() not in ("nan", "inf")
+            for row in self.rows
+        )
 
 
 def _number(cell: str) -> float | None:

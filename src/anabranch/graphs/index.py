@@ -61,3 +61,13 @@ class StateIndex:
         rows = np.require(states, np.int32, ["C", "W"])
         self.count = _add(self.table, self.rows, self.count, rows, numbers)
         return numbers
+
+    def unseen(self, states: States) -> States:
+        """The distinct states that it lacks, without adding them."""
+        self.reserve(len(states))
+        count = self.count
+        self.add(states)
+        new, self.count = self.rows[count : self.count].copy(), count
+        # The newest entries lie at the ends of their probe sequences, so they can simply go.
+        self.table[self.table >= count] = -1
+        return new

@@ -131,3 +131,11 @@ def topological_order(first: np.ndarray, targets: np.ndarray, arrivals: np.ndarr
                 end += 1
         done += 1
     return order
+
+
+@njit(cache=True)
+def push(order: Array, first: Array, targets: Array, chances: Array, visits: Array) -> None:
+    """Carries the chance of a visit along every edge."""
+    for state in order:
+        for edge in range(first[state], first[state + 1]):
+            visits[targets[edge]] += visits[state] * chances[edge]

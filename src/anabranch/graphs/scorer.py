@@ -70,6 +70,10 @@ class Scorer:
         other.fused_calls = self.fused_calls
         return other
 
+    def affordable(self, count: int) -> int:
+        """As many of `count` new objects as the budget allows, but at least one."""
+        return count if self.budget is None else min(count, max(self.budget - self.used, 1))
+
     def _jax_reward(self, states: States) -> LogRewards:
         assert isinstance(self.reward, JaxReward)
         values = jax.vmap(self.reward.function)(*self.graph.reward_arguments(states))
@@ -106,13 +110,21 @@ class Scorer:
         """Where `inspect` would cost nothing."""
         if self.is_free:
             return np.ones(len(states), bool)
-        return np.array([t in self.ledger.positions or t in self.ledger.given for t in self._describe(states)[0]], bool)
+        return np.array(
+            [
+                t in self.ledger.positions or t in self.ledger.given
+                for t in self._describe(states)[0]
+            ],
+            bool,
+        )
 
     def _pay(self, states: States, budget: int | None) -> tuple[LogRewards, int]:
         """Log-rewards by way of the ledger, and how far into it they reach."""
         texts, arguments = self._describe(states)
         positions, given = self.ledger.positions, self.ledger.given
-        unknown = {text: i for i, text in enumerate(texts) if text not in positions and text not in given}
+        unknown = {
+            text: i for i, text in enumerate(texts) if text not in positions and text not in given
+        }
         new = list(unknown.values())
         if new and budget is not None and self.calls + len(new) > budget:
             raise BudgetSpent
@@ -122,7 +134,9 @@ class Scorer:
         elif new:
             self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())
         found = [positions.get(text, -1) for text in texts]
-        values = [self.ledger.values[i] if i >= 0 else given[t] for i, t in zip(found, texts, strict=True)]
+        values = [
+            self.ledger.values[i] if i >= 0 else given[t] for i, t in zip(found, texts, strict=True)
+        ]
         return np.array(values), max(found, default=-1) + 1
 
     def give(self, states: States, log_rewards: LogRewards) -> None:

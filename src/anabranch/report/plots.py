@@ -48,13 +48,10 @@ def grouped(runs: Sequence[str | Path]) -> dict[str, list[RunFolder]]:
 def curves(runs: Sequence[str | Path], metric: str = "tv", against: str = "step") -> Figure:
     """A metric of run folders. Seeds of one setting share a median curve and a band."""
 
-    def series(folder: RunFolder) -> charts.Series:
-        lines = [line for line in folder.metrics() if line.get(metric) is not None]
-        return np.array([line[against] for line in lines]), np.array(
-            [line[metric] for line in lines]
-        )
-
-    groups = {name: list(map(series, folders)) for name, folders in grouped(runs).items()}
+    groups = {
+        name: [charts.series(folder.metrics(), against, metric) for folder in folders]
+        for name, folders in grouped(runs).items()
+    }
     log = metric in ("tv", "loss") and all((y > 0).all() for g in groups.values() for _, y in g)
     return charts.curves(groups, TITLES.get(against, against), TITLES.get(metric, metric), log)
 
@@ -88,8 +85,9 @@ def distribution(sampler: Sampler, *, condition: Any = None, seed: int = 0) -> l
         x, y = truth.states[:, -len(example) :][:, :2].T
         if min(x.min(), y.min()) >= 0 and 2 < max(x.max(), y.max()) < MAX_HEAT_SIDE:
             bins = np.arange(x.max() + 2), np.arange(y.max() + 2)
-            masses = (np.histogram2d(x, y, bins, weights=mass)[0] for mass in (target, learned))
-            figures.append(charts.heat_maps(*masses))
+            sides = {"Target": target, "Learned": learned}
+            masses = {k: np.histogram2d(x, y, bins, weights=mass)[0] for k, mass in sides.items()}
+            figures.append(charts.heat_maps(masses))
     return figures
 
 

@@ -8,15 +8,16 @@ from anabranch.graphs.index import StateIndex
 
 MAX_OBJECTS = 1 << 18
 MAX_ENTRIES = 1 << 23
+Column = Float[np.ndarray, " n"]
 
 
 class Memory:
-    """Distinct objects, each with its log-reward and its latest loss."""
+    """Distinct objects, each with its log-reward, its latest loss, and the variants tried of it."""
 
     def __init__(self, width: int, capacity: int | None = None) -> None:
         self.capacity = capacity or min(MAX_OBJECTS, MAX_ENTRIES // width)
         self._index = StateIndex(width)
-        self._scores = np.empty((2, 0), np.float32)
+        self._columns = np.zeros((3, 0), np.float32)
 
     def __len__(self) -> int:
         return self._index.count
@@ -26,26 +27,32 @@ class Memory:
         return self._index.states
 
     @property
-    def log_rewards(self) -> Float[np.ndarray, " n"]:
-        return self._scores[0, : len(self)]
+    def log_rewards(self) -> Column:
+        return self._columns[0, : len(self)]
 
     @property
-    def losses(self) -> Float[np.ndarray, " n"]:
-        return self._scores[1, : len(self)]
+    def losses(self) -> Column:
+        return self._columns[1, : len(self)]
 
-    def add(
-        self, states: States, log_rewards: np.ndarray, losses: np.ndarray | None = None
-    ) -> None:
+    @property
+    def tries(self) -> Column:
+        return self._columns[2, : len(self)]
+
+    def add(self, states: States, log_rewards: Column, losses: Column | None = None) -> None:
         """An object not yet trained on counts as the worst fitted."""
         if losses is None:
             losses = np.full(len(states), self.losses.max(initial=1))
         numbers = self._index.add(states)
-        if missing := len(self._index.rows) - self._scores.shape[1]:
-            self._scores = np.pad(self._scores, ((0, 0), (0, missing)))
-        self._scores[:, numbers] = log_rewards, losses
+        if missing := len(self._index.rows) - self._columns.shape[1]:
+            self._columns = np.pad(self._columns, ((0, 0), (0, missing)))
+        self._columns[:2, numbers] = log_rewards, losses
+
+    def unseen(self, states: States) -> States:
+        """The distinct ones that it does not hold, in order."""
+        return self._index.unseen(states)
 
     def trim(self) -> None:
-        """Past the capacity, keeps half of it: the best objects, and then the newest."""
+        """Past the capacity, keeps half of it: the best objects, and the newest."""
         if len(self) > self.capacity:
             kept = np.zeros(len(self), bool)
             kept[np.argsort(-self.log_rewards, kind="stable")[: -(-self.capacity // 4)]] = True
@@ -53,8 +60,9 @@ class Memory:
             self.restore({name: array[kept] for name, array in self.save().items()})
 
     def save(self) -> Saved:
-        return {"states": self.states, "log_rewards": self.log_rewards, "losses": self.losses}
+        return {"states": self.states, "columns": self._columns[:, : len(self)].T}
 
     def restore(self, saved: Saved) -> None:
-        self._index, self._scores = StateIndex(self.states.shape[1]), np.empty((2, 0), np.float32)
-        self.add(saved["states"], saved["log_rewards"], saved["losses"])
+        self._index, self._columns = StateIndex(self.states.shape[1]), np.zeros((3, 0), np.float32)
+        self.add(saved["states"], *saved["columns"].T[:2])
+        self.tries[:] = saved["columns"][:, 2]

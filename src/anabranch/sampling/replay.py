@@ -1,12 +1,13 @@
-"""Trajectories walked back from objects that were scored before."""
+"""Trajectories walked back from objects that were scored before, and local search to find more."""
 
-import os
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import jax
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from anabranch.arrays import Saved, States, namespace
 from anabranch.sampling.sources import Context, Source
@@ -14,50 +15,49 @@ from anabranch.sampling.trajectories import Trajectories
 from anabranch.sampling.variants import Variants
 from anabranch.sampling.walks import Walker
 
-K = lambda n, d: float(os.environ.get(n, d))
 Priority = Literal["reward", "rank", "loss", "mixed"]
+Values = Float[np.ndarray, " n"]
 PERIOD = 32
+# Variants made for each one that is scored; the rest are mostly known already.
+SURPLUS = 3
 
 
-def priorities(
-    log_rewards: Float[np.ndarray, " n"], losses: Float[np.ndarray, " n"], by: Priority
-) -> Float[np.ndarray, " n"]:
-    """The chance of drawing each object."""
-    if by == "mixed":
-        return (
-            priorities(log_rewards, losses, "reward") + priorities(log_rewards, losses, "rank")
-        ) / 2
-    if by == "loss":
-        weights = losses.astype(float)
-    elif by == "rank":
-        weights = 1 / (K("RK", 0.01) * len(log_rewards) + _ranks(log_rewards))
-    else:
-        with np.errstate(invalid="ignore"):
-            weights = np.exp(log_rewards.astype(float) - log_rewards.max())
+def _normalised(weights: Values) -> Values:
     return weights / weights.sum() if weights.sum() > 0 else np.full(len(weights), 1 / len(weights))
 
 
-def _ranks(log_rewards):
-    ordered = np.sort(-log_rewards)
-    return (
-        np.searchsorted(ordered, -log_rewards, "left")
-        + np.searchsorted(ordered, -log_rewards, "right")
-    ) / 2
+def _ranks(log_rewards: Values) -> Values:
+    """From 1 for the best. Equal rewards share a rank."""
+    _, level, counts = np.unique(-log_rewards, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[level]
 
 
-def _draw(context: Context, rng: np.random.Generator, count: int, by: Priority) -> States:
-    """Conditions take turns, because their rewards need not be on one scale."""
-    memory, graph = context.memory, context.walker.model.graph
-    condition = graph.condition(memory.states)
-    chances = np.zeros(len(memory))
-    for rows in (condition == c for c in np.unique(condition)):
-        chances[rows] = priorities(memory.log_rewards[rows], memory.losses[rows], by)
-    return memory.states[rng.choice(len(memory), count, p=chances / chances.sum())]
+def priorities(log_rewards: Values, losses: Values, by: Priority) -> Values:
+    """The chance of replaying each object."""
+    if by == "mixed":
+        return sum(priorities(log_rewards, losses, half) for half in ("reward", "rank")) / 2
+    if by == "loss":
+        return _normalised(losses.astype(float))
+    if by == "rank":
+        return _normalised(1 / (0.01 * len(log_rewards) + _ranks(log_rewards)))
+    with np.errstate(invalid="ignore"):
+        return _normalised(np.exp(log_rewards.astype(float) - log_rewards.max()))
+
+
+def _draw(
+    context: Context, rng: np.random.Generator, count: int, chances: Callable[[np.ndarray], Values]
+) -> Int[np.ndarray, " count"]:
+    """Rows of the memory. Conditions get equal shares, as their rewards need not be on one scale."""
+    condition = context.scorer.graph.condition(context.memory.states)
+    weights = np.zeros(len(condition))
+    for rows in (condition == c for c in np.flatnonzero(np.bincount(condition))):
+        weights[rows] = chances(rows)
+    return rng.choice(len(weights), count, p=_normalised(weights))
 
 
 @dataclass
 class Replay(Source):
-    """Every PERIOD steps it scores variants of the best objects, and draws a pool to replay."""
+    """Every PERIOD steps it scores new variants of good objects, and draws a pool to replay."""
 
     by: Priority
     variants_per_step: float
@@ -71,22 +71,41 @@ class Replay(Source):
         return walker.backward(key, namespace(row).asarray(plan)[row])
 
     def plan(self, context: Context, count: int) -> tuple[States, int]:
-        drawn_at = context.step - context.step % PERIOD
+        drawn_at, memory, rng = context.step - context.step % PERIOD, context.memory, context.rng
         if self._pool.get("step") != drawn_at:
-            self._pool = {"step": np.array(drawn_at), "states": self._refill(context, count)}
+            self._search_locally(context, rng)
+            rows = _draw(
+                context,
+                rng,
+                4 * PERIOD * count,
+                lambda rows: priorities(memory.log_rewards[rows], memory.losses[rows], self.by),
+            )
+            self._pool = {"step": np.array(drawn_at), "states": memory.states[rows]}
         return self._pool["states"], drawn_at + PERIOD - context.step
 
-    def _refill(self, context: Context, count: int) -> States:
-        rng, memory, roots = context.rng, context.memory, context.walker.model.graph.roots
-        tries = round(self.variants_per_step * PERIOD)
+    def _search_locally(self, context: Context, rng: np.random.Generator) -> None:
+        """Best first; but each try wears a parent out, so the search leaves a peak that it knows."""
+        memory, graph = context.memory, context.scorer.graph
+        wanted, parents = math.ceil(self.variants_per_step * PERIOD), np.zeros(0, int)
         if not len(memory):
-            starts = roots[np.arange(max(tries, count)) % len(roots)]
+            wanted = wanted or len(graph.roots)
+            starts = graph.roots[np.arange(SURPLUS * wanted) % len(graph.roots)]
+        elif not wanted:
+            return
         else:
-            starts = _draw(context, rng, tries, "rank")
-        if len(starts):
-            found = self.variants(starts, rng)
-            memory.add(found, context.scorer(found))
-        return _draw(context, rng, 4 * PERIOD * count, self.by)
+            # About half of an object's nearest neighbours.
+            patience = max(graph.shapes.forward / 2, 2 * graph.roots.shape[1], 16)
+
+            def promise(rows: np.ndarray) -> Values:
+                worn = np.exp(-memory.tries[rows] / patience) + 1e-6
+                return _normalised(worn / (10 + _ranks(memory.log_rewards[rows])) ** 2)
+
+            parents = _draw(context, rng, SURPLUS * wanted, promise)
+            starts = memory.states[parents]
+        found = memory.unseen(self.variants(starts, rng))[: context.scorer.affordable(wanted)]
+        log_rewards = context.scorer(found)
+        np.add.at(memory.tries, parents, 1)
+        memory.add(found, log_rewards)
 
     def save(self) -> Saved:
         return self._pool

@@ -5,12 +5,12 @@ from typing import Literal, get_args
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from anabranch.arrays import STOP, States, fit_actions
 from anabranch.errors import BrokenEnvironment, TooLarge, require
 from anabranch.graphs.index import StateIndex
-from anabranch.graphs.listing import topological_order
+from anabranch.graphs.listing import push, topological_order
 from anabranch.search import kernels
 from anabranch.search.kernels import UNKNOWN, Dag, Expansion
 
@@ -100,6 +100,18 @@ class DagSearch:
 
     def sweep(self) -> None:
         """Mends the edges that a backup along another path left stale."""
+        kernels.sweep(self._dag, self._known_edges()[0], self.mode != "tree")
+
+    def distribution(self) -> Float[np.ndarray, " nodes"]:
+        """The chance that the search's policy stops at each node, without leaving the DAG."""
+        dag, visits = self.dag, (np.arange(self.nodes) < self.roots).astype(float)
+        with np.errstate(invalid="ignore"):
+            policy = np.nan_to_num(softmax(dag.log_flow, axis=1)).astype(np.float32)
+        push(*self._known_edges(), policy[dag.child != UNKNOWN], visits)
+        return visits * policy[:, STOP]
+
+    def _known_edges(self) -> tuple[np.ndarray, ...]:
+        """An order of the nodes with parents first, each node's first edge, and the children."""
         child = self.dag.child
         known = child != UNKNOWN
         first = np.cumsum(np.append(0, known.sum(axis=1)))
@@ -107,7 +119,7 @@ class DagSearch:
         order = topological_order(first, child[known], arrivals)
         if arrivals.any():
             raise BrokenEnvironment("no cycle is allowed, and the search found one")
-        kernels.sweep(self._dag, order, self.mode != "tree")
+        return order, first, child[known]
 
     def _absorb(self, count: int) -> None:
         found = self._make_room(self.expand(self._requests), count)

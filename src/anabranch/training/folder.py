@@ -34,7 +34,7 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
         file.write(content)
@@ -51,16 +51,40 @@ def _as_tensors(saved: Saved) -> bytes:
     return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in saved.items()})
 
 
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: damaged ({error})") from error
+    require(isinstance(record, dict), f"{path}: damaged (not a JSON object)")
+    return record
+
+
+def require_format(record: dict[str, Any], folder: Path) -> dict[str, Any]:
+    require(
+        record.get("format") == FORMAT,
+        f"{folder} has format {record.get('format')}, and this version of Anabranch reads "
+        f"format {FORMAT}; upgrade it",
+    )
+    return record
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Held while a folder is written. The system frees it if the process dies."""
+    try:
+        lock = FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: another process is working in it") from None
+    with lock:
+        yield
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         require((self.path / "config.json").is_file(), f"{path}: not a run folder (no config.json)")
-        self.config = self._read("config.json")
-        require(
-            self.config.get("format") == FORMAT,
-            f"{path}: the run has format {self.config.get('format')}, and this version of "
-            f"Anabranch reads format {FORMAT}; upgrade it",
-        )
+        self.config = require_format(read_record(self.path / "config.json"), self.path)
 
     @staticmethod
     def require_free(path: str | Path) -> None:
@@ -71,55 +95,41 @@ class RunFolder:
         )
 
     @classmethod
-    def create(cls, path: str | Path, task: dict[str, Any], config: dict[str, Any], data: Saved) -> Self:
+    def create(
+        cls, path: str | Path, task: dict[str, Any], config: dict[str, Any], data: Saved
+    ) -> Self:
         """The folder appears whole or not at all, and only one of two racing processes gets it."""
         named, path = path, Path(path).resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
             (draft := Path(scratch) / "run").mkdir()
-            _write_atomically(draft / "task.json", json.dumps(task).encode())
-            _write_atomically(draft / "config.json", _as_json({"format": FORMAT} | config))
+            write_atomically(draft / "task.json", json.dumps(task).encode())
+            write_atomically(draft / "config.json", _as_json({"format": FORMAT} | config))
             if data:
-                _write_atomically(draft / "data.safetensors", _as_tensors(data))
+                write_atomically(draft / "data.safetensors", _as_tensors(data))
             cls.require_free(path)
             if path.exists():
                 path.rmdir()
             draft.rename(path)
         return cls(named)
 
-    def _read(self, name: str) -> dict[str, Any]:
-        try:
-            record = json.loads(read_text(self.path / name))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{self.path / name}: damaged ({error})") from error
-        require(isinstance(record, dict), f"{self.path / name}: damaged (not a JSON object)")
-        return record
-
     @property
     def task(self) -> dict[str, Any]:
-        return self._read("task.json")
+        return read_record(self.path / "task.json")
 
     @property
     def result(self) -> dict[str, Any]:
         """Empty until training has finished once."""
-        return self._read("result.json") if (self.path / "result.json").exists() else {}
+        return (
+            read_record(self.path / "result.json") if (self.path / "result.json").exists() else {}
+        )
 
     def set_result(self, result: dict[str, Any]) -> None:
-        _write_atomically(self.path / "result.json", _as_json(result))
+        write_atomically(self.path / "result.json", _as_json(result))
 
     def set_options(self, options: dict[str, Any]) -> None:
         self.config = self.config | {"options": options}
-        _write_atomically(self.path / "config.json", _as_json(self.config))
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Held while training. The system frees it if the process dies."""
-        try:
-            lock = FileLock(self.path / "lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.path}: another process is training this run") from None
-        with lock:
-            yield
+        write_atomically(self.path / "config.json", _as_json(self.config))
 
     def ledger(self) -> Ledger:
         return Ledger(self.path / "rewards.jsonl")
@@ -139,7 +149,7 @@ class RunFolder:
         return None if arrays is None else Stored(arrays)
 
     def save(self, saved: Saved) -> None:
-        _write_atomically(self.path / "checkpoint.safetensors", _as_tensors(saved))
+        write_atomically(self.path / "checkpoint.safetensors", _as_tensors(saved))
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_lines(self.path / "metrics.jsonl")
@@ -150,5 +160,5 @@ class RunFolder:
     def keep_metrics(self, step: int) -> list[dict[str, Any]]:
         """Drops the lines after a step; a run that goes on from there will write them again."""
         kept = [line for line in self.metrics() if line["step"] <= step]
-        _write_atomically(self.path / "metrics.jsonl", b"".join(_as_json(m, None) for m in kept))
+        write_atomically(self.path / "metrics.jsonl", b"".join(_as_json(m, None) for m in kept))
         return kept

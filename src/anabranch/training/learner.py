@@ -109,7 +109,9 @@ class Learner:
         inputs = self.model.inputs(packed_states(batch, rows))
         bound = state.params._replace(weights=network.bind(weights, inputs.features, state.step))
         condition = self.model.graph.condition(batch.states[:, 0])
-        gradient, extras = self._differentiate(bound, state.best, inputs, batch, rows, scores, condition)
+        gradient, extras = self._differentiate(
+            bound, state.best, inputs, batch, rows, scores, condition
+        )
         pulled = network.pull_back(weights, inputs.features, gradient.weights, state.step)
         return gradient._replace(weights=pulled), extras
 
@@ -134,9 +136,12 @@ class Learner:
             is_first = (best == -jnp.inf) & (new_best > -jnp.inf)
             rewarded = members & ~steps.is_zero
             end_flow = jnp.where(objectives.stops(steps), steps.log_flow, 0).sum(axis=1)
-            gaps = jax.lax.stop_gradient([scores.log_reward - end_flow, log_weight - params.log_z[condition]])
+            gaps = jax.lax.stop_gradient(
+                [scores.log_reward - end_flow, log_weight - params.log_z[condition]]
+            )
             offset_change, log_z_change = (
-                jnp.where(is_first, jnp.where(rewarded, gap, -jnp.inf).max(axis=1), 0) for gap in gaps
+                jnp.where(is_first, jnp.where(rewarded, gap, -jnp.inf).max(axis=1), 0)
+                for gap in gaps
             )
         moved = jnp.where(objectives.visited(steps), offset_change[condition, None], 0)
         floor = (jnp.where(new_best > -jnp.inf, new_best, 0) - self.floor_depth)[condition]
@@ -148,8 +153,12 @@ class Learner:
         )
         if scores.state_log_reward is not None:
             rewards = scores.state_log_reward
-            steps = steps._replace(state_log_reward=jnp.where(rewards == -jnp.inf, floor[:, None], rewards))
-        objective = eqx.combine(jax.tree.unflatten(self._own_structure, params.objective), self._objective_rest)
+            steps = steps._replace(
+                state_log_reward=jnp.where(rewards == -jnp.inf, floor[:, None], rewards)
+            )
+        objective = eqx.combine(
+            jax.tree.unflatten(self._own_structure, params.objective), self._objective_rest
+        )
         losses = jnp.broadcast_to(objective(steps), condition.shape)
         total = losses.mean() + self._side_loss(steps).mean()
         return total, (Stats(losses, log_weight), (offset_change, log_z_change), new_best)
@@ -164,20 +173,28 @@ class Learner:
             loss += objectives.subtrajectory_balance(frozen._replace(log_flow=steps.log_flow))
         return loss
 
-    def _apply(self, state: LearnerState, gradient: Params, changes: Any, best: Array) -> LearnerState:
+    def _apply(
+        self, state: LearnerState, gradient: Params, changes: Any, best: Array
+    ) -> LearnerState:
         def recentred(params: Params) -> Params:
             offset, log_z = changes
-            return params._replace(flow_offset=params.flow_offset + offset, log_z=params.log_z + log_z)
+            return params._replace(
+                flow_offset=params.flow_offset + offset, log_z=params.log_z + log_z
+            )
 
         params = recentred(state.params)
-        parts = zip(self._optimizers, _trained(gradient), state.optimizer, _trained(params), strict=True)
+        parts = zip(
+            self._optimizers, _trained(gradient), state.optimizer, _trained(params), strict=True
+        )
         updates, moments = zip(*(o.update(g, m, p) for o, g, m, p in parts), strict=True)
         (weights, own), log_z = optax.apply_updates(_trained(params), updates)
         params = params._replace(weights=weights, objective=own, log_z=log_z)
         average = None
         if state.average is not None:
             share = AVERAGE_WINDOW / (state.step + AVERAGE_WINDOW)
-            average = jax.tree.map(lambda a, p: a + share * (p - a), recentred(state.average), params)
+            average = jax.tree.map(
+                lambda a, p: a + share * (p - a), recentred(state.average), params
+            )
         return LearnerState(params, average, list(moments), best, state.step + 1)
 
 

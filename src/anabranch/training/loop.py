@@ -190,7 +190,11 @@ class Loop:
                 self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
             )
         self._log(measures)
-        result: Line = {"run": self.folder and str(self.folder.path), "steps": trainer.steps, "tv": None}
+        result: Line = {
+            "run": self.folder and str(self.folder.path),
+            "steps": trainer.steps,
+            "tv": None,
+        }
         result |= {name: value for name, value in self.lines[-1].items() if name != "step"}
         result |= {"stopped_by": reason, "seconds": time.monotonic() - self._started}
         if self.folder:

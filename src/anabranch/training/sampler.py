@@ -123,5 +123,7 @@ class Sampler:
             self._conditioned[name] = self.evaluator.on(
                 ConditionedGraph(graph.inner, graph.env, [condition])
             )
-        own: Any = {f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")}
+        own: Any = {
+            f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")
+        }
         return self._conditioned[name], self.params._replace(**own)

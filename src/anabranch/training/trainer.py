@@ -48,13 +48,20 @@ class Record(NamedTuple):
 class Trainer:
     """Holds all that changes in training. How steps are grouped into calls never affects it."""
 
-    def __init__(self, env: Any, *, data: Data | None = None, ledger: Ledger | None = None, **options: Any) -> None:
+    def __init__(
+        self, env: Any, *, data: Data | None = None, ledger: Ledger | None = None, **options: Any
+    ) -> None:
         self.env, self.graph = env, as_graph(env)
         config: Any = recipes.resolve(Config.of(**options), env, self.graph)
         self.config = config
         check_quickly(self.graph)
         self.scorer = Scorer(
-            self.graph, config.reward_temperature, config.reward_calls, config.workers, ledger, data is not None
+            self.graph,
+            config.reward_temperature,
+            config.reward_calls,
+            config.workers,
+            ledger,
+            data is not None,
         )
         objective, reads = parts.build_objective(config)
         self.model = parts.build_model(config, self.graph, edge_flows="log_inflow" in reads)
