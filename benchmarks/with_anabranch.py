@@ -50,8 +50,12 @@ def environment(task):
         "dags": lambda: ab.envs.DAGs(
             w.NODES, ab.envs.JaxReward(lambda a: (a * w.EDGE_SCORES).sum())
         ),
-        "factorgraphs1": ab.envs.factor_graphs1,
-        "chain": lambda: ab.envs.chain(variables=12, values=5),
+        "peptides": lambda: ab.envs.Sequences(
+            list(range(w.ACIDS)),
+            w.PEPTIDE,
+            ab.envs.JaxReward(lambda word: w.peptide_score(word >= 0, word == 0)),
+            min_length=0,
+        ),
     }[task]()
 
 
@@ -70,4 +74,4 @@ def build(task, **options):
 
 
 if __name__ == "__main__":
-    w.measure(build)
+    w.serve(build)

@@ -12,7 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import workload as w
-from gfnx.environment.sequence import FixedAutoregressiveSequenceEnvironment
+from gfnx.environment.sequence import (
+    AutoregressiveSequenceEnvironment,
+    FixedAutoregressiveSequenceEnvironment,
+)
 
 
 class Reward:
@@ -38,6 +41,13 @@ def environment(task):
             reward, w.LENGTH, n, n + 3, pad_token=n, bos_token=n + 1, eos_token=n + 2
         )
         return env, lambda tokens: jax.nn.one_hot(tokens[1:], n + 1).ravel()
+    if task == "peptides":
+        n = w.ACIDS
+        reward = Reward(lambda s: w.peptide_score(s.tokens < n, s.tokens == 0))
+        env = AutoregressiveSequenceEnvironment(
+            reward, w.PEPTIDE, n, n + 3, pad_token=n, bos_token=n + 1, eos_token=n + 2
+        )
+        return env, lambda tokens: jax.nn.one_hot(jnp.minimum(tokens[1:], n), n + 1).ravel()
     if task == "ising":
 
         def log_weight(state):
@@ -70,8 +80,7 @@ def subtrajectory_loss(log_ratio, log_flow, real, running_sums):
     return (weights * (log_flow[first] + between - log_flow[last]) ** 2).sum() / weights.sum()
 
 
-def trainer(task, objective, batch_size, seed=0):
-    """The first state, a function that trains it, and its forward logits for observations."""
+def build(task, objective, batch_size, seed=0):
     env, features = environment(task)
     env_params = env.init(jax.random.key(0))
     actions, slots = env.action_space.n, env.backward_action_space.n
@@ -126,11 +135,7 @@ def trainer(task, objective, batch_size, seed=0):
 
     params = weights, jnp.zeros(())
     train = jax.jit(lambda state, steps: jax.lax.fori_loop(0, steps, step, (state, 0.0)))
-    return (params, optimizer.init(params), jax.random.key(seed)), train, network
-
-
-def build(**work):
-    state, train, _ = trainer(**work)
+    state = params, optimizer.init(params), jax.random.key(seed)
 
     def advance(steps):
         nonlocal state
@@ -141,4 +146,4 @@ def build(**work):
 
 
 if __name__ == "__main__":
-    w.measure(build)
+    w.serve(build)

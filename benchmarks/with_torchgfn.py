@@ -52,4 +52,4 @@ def build(task, objective, batch_size):
 
 
 if __name__ == "__main__":
-    w.measure(build)
+    w.serve(build)

@@ -136,7 +136,7 @@ def test_bad_input_exits_with_2_and_leaves_nothing(cli, line, message):
 
 
 def test_help_imports_no_jax():
-    script = "import sys, anabranch.cli as c; c.main(['train', '--help']); assert 'jax' not in sys.modules"
+    script = "import sys, anabranch.cli as c; c.main(['train', '-h']); exit('jax' in sys.modules)"
     shown = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )

@@ -11,7 +11,8 @@ import numpy as np
 from anabranch import tasks
 from anabranch.arrays import unflatten
 from anabranch.errors import InputError, require
-from anabranch.evaluation.evaluator import Evaluator
+from anabranch.evaluation.evaluator import Evaluator, Snapshot
+from anabranch.evaluation.recall import Recall
 from anabranch.formats.code import names_code
 from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import check_thoroughly
@@ -126,7 +127,11 @@ def load(
     zeros = np.zeros(len(graph.roots))
     part = "learner.average" if config.average else "learner.params"
     params = unflatten(Params(model.network.weights, zeros, [], zeros), part, saved)
-    sampler = Sampler(Evaluator(model, scorer, folder.config["has_flows"]), params, config.seed)
+    recall = None
+    if config.recall:
+        recall = Recall(graph, graph.fetch(saved["memory/states"]), saved["memory/log_rewards"])
+    evaluator = Evaluator(model, scorer, folder.config["has_flows"])
+    sampler = Sampler(evaluator, Snapshot(params, recall), config.seed)
     sampler.result, sampler.history = folder.result, folder.metrics()
     return sampler
 

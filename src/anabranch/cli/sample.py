@@ -14,6 +14,7 @@ def sample(
     n: Annotated[int, Parameter(name=["-n", "--n"])] = 10,
     out: Path | None = None,
     score: bool = True,
+    recall: bool = True,
     condition: str | None = None,
     seed: Seed = 0,
     code: UserCode = UserCode(),
@@ -31,10 +32,13 @@ def sample(
         A CSV file, with the columns object and log_reward. Default: print them.
     score
         Fill in log_reward. A Python reward is called on each object that the run has not scored.
+    recall
+        Use the rewards that training saw. --no-recall samples from the policy alone.
     condition
         Of a conditional sampler.
     """
     sampler = ab.load(run, **code.arguments())
+    sampler = sampler if recall else sampler.policy_alone()
     samples = sampler.sample(n, seed=seed, condition=parse_condition(condition))
     if out is None:
         return {"samples": samples.rows(score)}

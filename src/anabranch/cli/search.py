@@ -15,6 +15,7 @@ def search(
     budget: int | None = None,
     exhaustive: Annotated[bool, Parameter(negative=())] = False,
     mode: Literal["terminating", "no-reward", "energy", "tree"] | None = None,
+    rule: Literal["flow", "optimistic", "ments", "disagreement"] = "flow",
     workers: int | None = None,
     run: Annotated[Path | None, Parameter(name="--from")] = None,
     seed: Seed = 0,
@@ -33,6 +34,8 @@ def search(
         Search until every flow is exact.
     mode
         Default: energy where the task has one, else terminating.
+    rule
+        How a simulation picks an edge.
     workers
         Simulations that share one batched call: 16, or 128 if exhaustive.
     run
@@ -40,9 +43,10 @@ def search(
     """
     require(budget is None or not exhaustive, "give --budget or --exhaustive, not both")
     env = task_options.build(task)
-    settings = {
+    settings: Result = {
         "workers": (128 if exhaustive else 16) if workers is None else workers,
         "seed": seed,
+        "rule": rule,
     }
     found = (
         ab.Search(env, mode, **settings)

@@ -12,7 +12,7 @@ from anabranch.cli.common import STARTED, General, Result, TaskOptions, command
 from anabranch.training.config import Config
 
 HEADLINES = "run", "steps", "trajectories", "reward_calls", "train_seconds", "stopped_by", "log_z"
-MORE = "log_z_exact", "tv", "ess", "modes", "best_log_reward"
+MORE = "log_z_exact", "tv", "tv_policy", "ess", "modes", "best_log_reward"
 
 
 @command

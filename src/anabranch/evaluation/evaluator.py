@@ -2,15 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp
 
 from anabranch.arrays import Array, States
 from anabranch.errors import TooLarge
 from anabranch.evaluation import bounds, exact, variety
 from anabranch.evaluation.draws import Drawer
-from anabranch.evaluation.likelihood import estimated_log_prob
+from anabranch.evaluation.likelihood import estimated_log_prob, exact_log_prob, log_prob
+from anabranch.evaluation.recall import Recall
 from anabranch.graphs.base import Graph
 from anabranch.graphs.index import StateIndex
 from anabranch.graphs.listing import Listing, list_states
@@ -19,6 +24,14 @@ from anabranch.policies.model import Model, Outputs, Params
 
 Measures = dict[str, float]
 CORRELATED_OBJECTS = 128
+MASS_SAMPLES = 16_384
+
+
+class Snapshot(NamedTuple):
+    """A sampler at one moment. Importance weights, and what rests on them, use only the policy."""
+
+    params: Params
+    recall: Recall | None = None
 
 
 def _log_flow(out: Outputs) -> Array:
@@ -63,24 +76,70 @@ class Evaluator:
         return float(np.mean(self.model.evaluate(_log_flow, params, self.graph.roots)))
 
     def summary(
-        self, params: Params, samples: int, seed: int, exact: bool = True, thorough: bool = False
+        self,
+        snapshot: Snapshot,
+        samples: int,
+        seed: int,
+        exact: bool = True,
+        thorough: bool = False,
     ) -> Measures:
         """`log_z` is importance-sampled if there are samples, and else as learned."""
-        measures = {"log_z_learned": self.learned_log_z(params)}
-        measures |= self.by_sampling(params, samples, seed, thorough) if samples else {}
+        measures = {"log_z_learned": self.learned_log_z(snapshot.params)}
+        measures |= self.by_sampling(snapshot.params, samples, seed, thorough) if samples else {}
         log_z = measures.get("log_z_importance", measures["log_z_learned"])
-        return {"log_z": log_z} | measures | (self.exactly(params) if exact else {})
+        return {"log_z": log_z} | measures | (self.exactly(snapshot) if exact else {})
 
-    def exactly(self, params: Params) -> Measures:
+    def distribution(
+        self, snapshot: Snapshot
+    ) -> tuple[States, exact.Distribution, exact.Distribution]:
+        """Every object, with its chance under the policy alone and under the sampler."""
+        if (listing := self.listing) is None:
+            raise TooLarge("the space is too large to list")
+        objects = listing.states[listing.can_stop]
+        alone = exact.learned_distribution(self.model, snapshot.params, listing)
+        return objects, alone, snapshot.recall.correct(objects, alone) if snapshot.recall else alone
+
+    def exactly(self, snapshot: Snapshot) -> Measures:
         """Empty unless the space can be listed and its reward is cheap."""
-        if self.target is None or self.listing is None:
+        if self.target is None:
             return {}
-        learned = exact.learned_distribution(self.model, params, self.listing)
+        _, alone, sampled = self.distribution(snapshot)
         log_z = float(self.target.log_z.mean())
-        return exact.distances(learned, self.target) | {
+        return exact.distances(sampled, self.target) | {
+            "tv_policy": exact.total_variation(alone, self.target),
             "log_z_exact": log_z,
-            "log_z_error": abs(self.learned_log_z(params) - log_z),
+            "log_z_error": abs(self.learned_log_z(snapshot.params) - log_z),
         }
+
+    def draw(self, snapshot: Snapshot, count: int, seed: int) -> States:
+        drawn = self.drawer.objects(snapshot.params, seed, self.starts(count))
+        return snapshot.recall.redraw(drawn, seed) if snapshot.recall else drawn
+
+    def log_prob(self, snapshot: Snapshot, objects: States) -> Float[np.ndarray, " n"]:
+        """For a graph with one root."""
+        params, recall = snapshot
+        rows = recall.find(objects) if recall else np.full(len(objects), -1)
+        log_probs = np.empty(len(objects))
+        log_probs[rows < 0] = log_prob(self.drawer, params, objects[rows < 0])
+        if recall and (rows >= 0).any():
+            if recall.log_mass is None:
+                recall.log_mass = self._log_mass(params, recall)
+            log_probs[rows >= 0] = recall.log_mass + recall.log_shares[rows[rows >= 0]]
+        return log_probs
+
+    def _log_mass(self, params: Params, recall: Recall) -> float:
+        """The policy's chance of a known object: exact, else counted, else importance-sampled."""
+        with suppress(TooLarge):
+            return float(logsumexp(exact_log_prob(self.model, params, recall.states)))
+        drawn = self.draw(Snapshot(params), MASS_SAMPLES, 0)
+        if (hits := np.sum(recall.find(drawn) >= 0)) >= 100:
+            return float(np.log(hits / MASS_SAMPLES))
+        rows = recall.draw(0, 256, np.random.default_rng(0))
+        ratios = (
+            estimated_log_prob(self.drawer, params, recall.states[rows], 16)
+            - recall.log_shares[rows]
+        )
+        return float(logsumexp(ratios) - np.log(len(rows)))
 
     def starts(self, count: int) -> States:
         return self.graph.roots[np.arange(count) % len(self.graph.roots)]
@@ -117,11 +176,11 @@ class Evaluator:
         rows = np.random.default_rng(seed).choice(len(chances), count, p=chances / chances.sum())
         return self.target.states[rows]
 
-    def sampled_l1(self, params: Params, count: int, seed: int) -> float:
+    def sampled_l1(self, snapshot: Snapshot, count: int, seed: int) -> float:
         """The paper's metric: mean |P - Q| over objects, with Q counted from samples."""
         assert self.target is not None
         index = StateIndex(self.graph.roots.shape[1])
         index.add(self.target.states)
-        drawn = index.add(self.drawer.objects(params, seed, self.starts(count)))
+        drawn = index.find(self.draw(snapshot, count, seed))
         counted = np.bincount(drawn, minlength=index.count) * len(self.graph.roots) / count
         return exact.distances(counted, self.target)["l1"]

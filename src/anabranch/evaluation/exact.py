@@ -56,9 +56,13 @@ def learned_distribution(model: Model, params: Params, listing: Listing) -> Dist
     return (visits * stops)[listing.can_stop]
 
 
+def total_variation(learned: Distribution, truth: Target) -> float:
+    return np.abs(learned - truth.probabilities).sum() / 2 / len(truth.log_z)
+
+
 def distances(learned: Distribution, truth: Target) -> dict[str, float]:
     """Total variation, Jensen-Shannon divergence and the paper's mean L1; means over conditions."""
     true, conditions = truth.probabilities, len(truth.log_z)
-    gaps, middle = np.abs(learned - true), (learned + true) / 2
+    middle, tv = (learned + true) / 2, total_variation(learned, truth)
     jsd = (rel_entr(learned, middle) + rel_entr(true, middle))[middle > 0].sum() / 2
-    return {"tv": gaps.sum() / 2 / conditions, "jsd": jsd / conditions, "l1": gaps.mean()}
+    return {"tv": tv, "jsd": jsd / conditions, "l1": 2 * tv * conditions / len(true)}

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from anabranch.arrays import STOP, Array, States, chunks, power_of_two
 from anabranch.errors import TooLarge
 from anabranch.evaluation.draws import Drawer
-from anabranch.graphs.listing import CHUNK, Listing, list_ancestors, max_states
+from anabranch.graphs.listing import CHUNK, list_ancestors, max_states
 from anabranch.policies.model import Model, Outputs, Params
 
 PATHS = 64
@@ -20,10 +20,9 @@ def log_prob(drawer: Drawer, params: Params, objects: States) -> Float[np.ndarra
         return np.zeros(0)
     distinct, inverse = np.unique(objects, axis=0, return_inverse=True)
     try:
-        listing = list_ancestors(drawer.model.graph, distinct, max_states(drawer.model.graph))
+        return exact_log_prob(drawer.model, params, distinct)[inverse]
     except TooLarge:
         return estimated_log_prob(drawer, params, distinct)[inverse]
-    return _exact_log_prob(drawer.model, params, listing)[inverse]
 
 
 def estimated_log_prob(
@@ -37,8 +36,9 @@ def _log_pf(out: Outputs) -> Array:
     return out.log_pf
 
 
-def _exact_log_prob(model: Model, params: Params, listing: Listing) -> Float[np.ndarray, " n"]:
+def exact_log_prob(model: Model, params: Params, distinct: States) -> Float[np.ndarray, " n"]:
     """Evaluates each ancestor once, and hands its actions' log-probabilities to their edges."""
+    listing = list_ancestors(model.graph, distinct, max_states(model.graph))
     by_parent = np.argsort(listing.targets, kind="stable")
     parents = listing.targets[by_parent]
     edges, stops, done = np.empty(len(parents), np.float32), np.empty(len(listing.states)), 0
@@ -51,7 +51,7 @@ def _exact_log_prob(model: Model, params: Params, listing: Listing) -> Float[np.
     is_root = np.diff(listing.first_edge) == 0
     log_visits = np.where(is_root, 0, -np.inf)
     _pull(listing.order, listing.first_edge, listing.targets, edges, log_visits)
-    return log_visits + stops
+    return (log_visits + stops)[: len(distinct)]
 
 
 @njit(cache=True)

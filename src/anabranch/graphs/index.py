@@ -8,8 +8,8 @@ from anabranch.arrays import States, power_of_two
 
 
 @njit(cache=True, nogil=True)
-def find_or_add(table: np.ndarray, rows: np.ndarray, count: int, row: np.ndarray) -> int:
-    """The number of the row in an open-addressed table; a new one is stored as number `count`."""
+def _place(table: np.ndarray, rows: np.ndarray, row: np.ndarray) -> np.int64:
+    """Where an open-addressed table holds the row's number, or else has room for it."""
     mixed = np.uint64(0)
     for value in row:
         mixed = (mixed ^ np.uint64(np.uint32(value))) * np.uint64(0x9E3779B97F4A7C15)
@@ -20,12 +20,26 @@ def find_or_add(table: np.ndarray, rows: np.ndarray, count: int, row: np.ndarray
         while column < len(row) and rows[table[place], column] == row[column]:
             column += 1
         if column == len(row):
-            return table[place]
+            break
         place = (place + 1) & (len(table) - 1)
-    table[place] = count
-    for column in range(len(row)):
-        rows[count, column] = row[column]
-    return count
+    return place
+
+
+@njit(cache=True, nogil=True)
+def find_or_add(table: np.ndarray, rows: np.ndarray, count: int, row: np.ndarray) -> int:
+    """The number of the row; a new one is stored as number `count`."""
+    place = _place(table, rows, row)
+    if table[place] < 0:
+        table[place] = count
+        for column in range(len(row)):
+            rows[count, column] = row[column]
+    return table[place]
+
+
+@njit(cache=True, nogil=True)
+def _find(table: np.ndarray, rows: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(wanted)):
+        out[i] = table[_place(table, rows, wanted[i])]
 
 
 @njit(cache=True, nogil=True)
@@ -62,12 +76,8 @@ class StateIndex:
         self.count = _add(self.table, self.rows, self.count, rows, numbers)
         return numbers
 
-    def unseen(self, states: States) -> States:
-        """The distinct states that it lacks, without adding them."""
-        self.reserve(len(states))
-        count = self.count
-        self.add(states)
-        new, self.count = self.rows[count : self.count].copy(), count
-        # The newest entries lie at the ends of their probe sequences, so they can simply go.
-        self.table[self.table >= count] = -1
-        return new
+    def find(self, states: States) -> Int[np.ndarray, " n"]:
+        """The number of each state, or -1."""
+        numbers = np.empty(len(states), np.int32)
+        _find(self.table, self.rows, np.require(states, np.int32, ["C", "W"]), numbers)
+        return numbers

@@ -25,8 +25,8 @@ class BudgetSpent(Exception):
 class Scorer:
     """Gives log R divided by the temperature.
 
-    A JAX reward with no budget and no data is *fused*: compiled code evaluates it for every trajectory, and
-    adds to `fused_calls`. Any other goes through the ledger, once for each distinct object.
+    A JAX reward with no budget and no data is *fused*: compiled code evaluates it for every
+    trajectory. Any other goes through the ledger, once for each distinct object.
     """
 
     def __init__(

@@ -20,6 +20,7 @@ COLUMNS = {
     "reward_calls": "Reward calls",
     "train_seconds": "Training (s)",
     "tv": "Exact TV",
+    "tv_policy": "Policy alone",
     "log_z": "log Z",
     "log_z_exact": "Exact log Z",
     "ess": "ESS",
@@ -45,7 +46,9 @@ def write_page(
         if v is not None
     }
     metrics = [
-        m for m in ("tv", "loss", "log_z_learned", "ess", "top_found", "modes") if m in logged
+        m
+        for m in ("tv", "tv_policy", "loss", "log_z_learned", "ess", "top_found", "modes")
+        if m in logged
     ]
     curves = [plots.curves(runs, metric) for metric in metrics]
     lead = "tv" if "tv" in logged else "top_found"

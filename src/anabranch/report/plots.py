@@ -19,6 +19,7 @@ from anabranch.training.sampler import Sampler
 
 TITLES = {
     "tv": "Exact total variation",
+    "tv_policy": "Exact total variation, policy alone",
     "loss": "Loss",
     "log_z_learned": "log Z, learned",
     "elbo": "ELBO",
@@ -52,16 +53,19 @@ def curves(runs: Sequence[str | Path], metric: str = "tv", against: str = "step"
         name: [charts.series(folder.metrics(), against, metric) for folder in folders]
         for name, folders in grouped(runs).items()
     }
-    log = metric in ("tv", "loss") and all((y > 0).all() for g in groups.values() for _, y in g)
+    log = metric in ("tv", "tv_policy", "loss") and all(
+        (y > 0).all() for g in groups.values() for _, y in g
+    )
     return charts.curves(groups, TITLES.get(against, against), TITLES.get(metric, metric), log)
 
 
 def distribution(sampler: Sampler, *, condition: Any = None, seed: int = 0) -> list[Figure]:
-    """The learned distribution against the target.
+    """The policy's own distribution against the target.
 
     Where the target cannot be listed, it shows samples whose reward is free or already paid for.
     """
-    evaluator, params = sampler.given(condition)
+    evaluator, snapshot = sampler.given(condition)
+    params = snapshot.params
     truth, listing = evaluator.target if evaluator.scorer.is_free else None, evaluator.listing
     if truth is None or listing is None:
         states = sampler.sample(10 * POINTS, seed=seed, condition=condition).states

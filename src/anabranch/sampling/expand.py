@@ -9,7 +9,7 @@ from anabranch.errors import require
 from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Model, Outputs, Params
 from anabranch.search.kernels import Expansion
-from anabranch.search.search import DagSearch, Mode, Requests
+from anabranch.search.search import Mode, Requests
 
 
 def _estimates(out: Outputs) -> tuple[Array, ...]:
@@ -62,15 +62,4 @@ class Expander:
         require(
             mode != "energy" or self.model.graph.has_energy,
             "the search mode energy needs an environment with `energy`; use terminating",
-        )
-
-    def search(self, params: Params, mode: Mode, workers: int, seed: int | list[int]) -> DagSearch:
-        graph = self.model.graph
-        return DagSearch(
-            lambda requests: self.expand(params, requests),
-            graph.roots,
-            graph.max_steps,
-            mode,
-            workers,
-            seed,
         )

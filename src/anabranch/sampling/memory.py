@@ -1,7 +1,7 @@
 """The objects that training has scored."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from anabranch.arrays import Saved, States
 from anabranch.graphs.index import StateIndex
@@ -47,9 +47,14 @@ class Memory:
             self._columns = np.pad(self._columns, ((0, 0), (0, missing)))
         self._columns[:2, numbers] = log_rewards, losses
 
+    def find(self, states: States) -> Int[np.ndarray, " n"]:
+        return self._index.find(states)
+
     def unseen(self, states: States) -> States:
         """The distinct ones that it does not hold, in order."""
-        return self._index.unseen(states)
+        new = StateIndex(states.shape[1])
+        new.add(states[self.find(states) < 0])
+        return new.states
 
     def trim(self) -> None:
         """Past the capacity, keeps half of it: the best objects, and the newest."""
@@ -60,9 +65,9 @@ class Memory:
             self.restore({name: array[kept] for name, array in self.save().items()})
 
     def save(self) -> Saved:
-        return {"states": self.states, "columns": self._columns[:, : len(self)].T}
+        return {name: getattr(self, name) for name in ("states", "log_rewards", "losses", "tries")}
 
     def restore(self, saved: Saved) -> None:
         self._index, self._columns = StateIndex(self.states.shape[1]), np.zeros((3, 0), np.float32)
-        self.add(saved["states"], *saved["columns"].T[:2])
-        self.tries[:] = saved["columns"][:, 2]
+        self.add(saved["states"], saved["log_rewards"], saved["losses"])
+        self.tries[:] = saved["tries"]

@@ -47,7 +47,7 @@ def priorities(log_rewards: Values, losses: Values, by: Priority) -> Values:
 def _draw(
     context: Context, rng: np.random.Generator, count: int, chances: Callable[[np.ndarray], Values]
 ) -> Int[np.ndarray, " count"]:
-    """Rows of the memory. Conditions get equal shares, as their rewards need not be on one scale."""
+    """Rows of the memory. Conditions get equal shares, as their rewards may differ in scale."""
     condition = context.scorer.graph.condition(context.memory.states)
     weights = np.zeros(len(condition))
     for rows in (condition == c for c in np.flatnonzero(np.bincount(condition))):
@@ -84,7 +84,7 @@ class Replay(Source):
         return self._pool["states"], drawn_at + PERIOD - context.step
 
     def _search_locally(self, context: Context, rng: np.random.Generator) -> None:
-        """Best first; but each try wears a parent out, so the search leaves a peak that it knows."""
+        """Best first; but each try wears a parent out, so the search leaves a known peak."""
         memory, graph = context.memory, context.scorer.graph
         wanted, parents = math.ceil(self.variants_per_step * PERIOD), np.zeros(0, int)
         if not len(memory):

@@ -59,3 +59,30 @@ class OnPolicy(Source):
 
     def propose(self, walker: Walker, key: PRNGKeyArray, count: int, plan: Any) -> Trajectories:
         return walker.forward(key, count, epsilon=self.epsilon, temperature=self.temperature)
+
+
+@dataclass
+class Thompson(Source):
+    """Thompson sampling, with a Gaussian over the weights whose spread falls as 1/sqrt(step).
+
+    Each draw is followed for whole trajectories, so it explores with a purpose.
+    """
+
+    spread: float = 0.5  # at first, relative to each array's own size
+    period: int = 8
+
+    def propose(self, walker: Walker, key: PRNGKeyArray, count: int, plan: Any) -> Trajectories:
+        pairs = zip(walker.params.weights, plan, strict=True)
+        weights = [w + noise * (w * w).mean() ** 0.5 for w, noise in pairs]
+        batch = walker._replace(params=walker.params._replace(weights=weights)).forward(key, count)
+        return batch._replace(on_policy=np.zeros(count, bool))
+
+    def plan(self, context: Context, count: int) -> tuple[Any, int]:
+        drawn_at = context.step - context.step % self.period
+        rng, spread = (
+            context._replace(step=drawn_at).rng,
+            self.spread * (1 + drawn_at / 100) ** -0.5,
+        )
+        shapes = (weight.shape for weight in context.walker.params.weights)
+        noise = [spread * rng.standard_normal(shape, np.float32) for shape in shapes]
+        return noise, drawn_at + self.period - context.step

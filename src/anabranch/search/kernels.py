@@ -10,6 +10,10 @@ from numba import njit
 from anabranch.graphs.index import find_or_add
 
 UNKNOWN = -1
+# In proportion to flow; TreeSample's upper bound (Buesing et al., 2019); MENTS's fading share of
+# uniform choices (Xiao et al., 2019); and in proportion to the gap from the model's flow.
+FLOW, OPTIMISTIC, MENTS, DISAGREEMENT = range(4)
+EXPLORATION = 1.0
 
 
 class Dag(NamedTuple):
@@ -22,6 +26,8 @@ class Dag(NamedTuple):
     slot: Int[np.ndarray, "nodes actions+1"]  # by which the edge enters its child
     log_pb: Float[np.ndarray, "nodes slots"]  # as it was when the node was added
     energy: Float[np.ndarray, " nodes"]
+    prior: Float[np.ndarray, "nodes actions+1"]  # the model's estimate of log_flow
+    visits: Int[np.ndarray, "nodes actions+1"]
 
 
 class Expansion(NamedTuple):
@@ -64,8 +70,37 @@ def _draw(log_flow: np.ndarray, is_open: np.ndarray, sums: np.ndarray, uniform: 
 
 
 @njit(cache=True, nogil=True)
+def _rescore(dag: Dag, node: int, rule: int, scores: np.ndarray) -> None:
+    """Log-weights that make a draw follow one of the other rules."""
+    flows, priors, visits = dag.log_flow[node], dag.prior[node], dag.visits[node]
+    top, seen, choices, mass, prior_mass = -1e30, 0, 0, 1e-300, 1e-300
+    for action in range(len(scores)):
+        top = max(top, flows[action], np.float64(priors[action]))
+        seen, choices = seen + visits[action], choices + dag.is_open[node, action]
+    for action in range(len(scores)):
+        mass += math.exp(flows[action] - top) * dag.is_open[node, action]
+        prior_mass += math.exp(priors[action] - top)
+    for action in range(len(scores)):
+        flow, prior = math.exp(flows[action] - top), math.exp(priors[action] - top)
+        if rule == OPTIMISTIC:
+            bonus = max(prior / prior_mass, 0.1) * math.sqrt(seen) / (1 + visits[action])
+            # So sharp that the draw is the maximum.
+            scores[action] = 1e6 * (flows[action] + 4 * EXPLORATION * bonus)
+        elif rule == MENTS:
+            share = min(0.1 * EXPLORATION * choices / math.log(seen + 2), 1.0)
+            scores[action] = math.log((1 - share) * flow / mass + share / max(choices, 1) + 1e-300)
+        else:
+            scores[action] = math.log(abs(flow - prior) + flow / (1 + visits[action]) + 1e-300)
+
+
+@njit(cache=True, nogil=True)
 def select(
-    dag: Dag, roots: np.ndarray, random: np.ndarray, paths: np.ndarray, requests: np.ndarray
+    dag: Dag,
+    roots: np.ndarray,
+    rule: int,
+    random: np.ndarray,
+    paths: np.ndarray,
+    requests: np.ndarray,
 ) -> int:
     """Fills a path of (node, action) from each root, ended by -1, and a request for its last edge.
 
@@ -73,17 +108,21 @@ def select(
     -1 if a path outgrows `paths`, as on a cycle.
     """
     stop, rewards = dag.log_flow.shape[1] - 1, 0
-    sums = np.empty(stop + 1)
+    sums, rescored = np.empty(stop + 1), np.empty(stop + 1)
     ends = np.empty(len(roots), np.int64)
     for worker in range(len(roots)):
         node, last, depth, action = roots[worker], roots[worker], 0, -1
         while node != UNKNOWN:
-            action = _draw(dag.log_flow[node], dag.is_open[node], sums, _uniform(random))
+            if rule != FLOW:
+                _rescore(dag, int(node), rule, rescored)
+            scores = dag.log_flow[node] if rule == FLOW else rescored
+            action = _draw(scores, dag.is_open[node], sums, _uniform(random))
             if action < 0:
                 break
             if depth + 1 == paths.shape[1]:
                 return -1
             paths[worker, depth, 0], paths[worker, depth, 1] = node, action
+            dag.visits[node, action] += 1
             last, node, depth = node, dag.child[node, action], depth + 1
         paths[worker, depth, 0] = -1
         ends[worker] = last if action == stop else -1
@@ -150,7 +189,8 @@ def absorb(
                 for onward in range(stop + 1):
                     dag.log_flow[child, onward] = found.log_flow[worker, onward] + dag.energy[child]
                     dag.is_open[child, onward] = found.legal[worker, onward]
-                    dag.child[child, onward] = UNKNOWN
+                    dag.prior[child, onward] = dag.log_flow[child, onward]
+                    dag.child[child, onward], dag.visits[child, onward] = UNKNOWN, 0
                 for slot in range(dag.log_pb.shape[1]):
                     dag.log_pb[child, slot] = found.log_pb[worker, slot]
         for step in range(depth - 1, -1, -1):

@@ -1,13 +1,13 @@
 """A search that can be held, inspected and continued."""
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import logsumexp, softmax
 
-from anabranch.arrays import STOP, States, fit_actions
+from anabranch.arrays import STOP, States, chunks, fit_actions
 from anabranch.errors import BrokenEnvironment, TooLarge, require
 from anabranch.graphs.index import StateIndex
 from anabranch.graphs.listing import push, topological_order
@@ -17,12 +17,30 @@ from anabranch.search.kernels import UNKNOWN, Dag, Expansion
 # Terminating rewards (eq. 5); the same with the model's estimate for each reward; intermediate
 # energies (eq. 6); and the tree backup of MCTS (eq. 3), which counts every path to an object.
 Mode = Literal["terminating", "no-reward", "energy", "tree"]
+Rule = Literal["flow", "optimistic", "ments", "disagreement"]
 # Each row is a state, an action, and whether the state's reward is wanted.
 Requests = Int[np.ndarray, "workers state+2"]
 Expand = Callable[[Requests], Expansion]
 
 MAX_BYTES = 4 << 30
 MAX_WORKERS = 4096
+# Each array with a column for each action: its type, and its value where there is no action.
+EDGE_FIELDS = {
+    "log_flow": (np.float64, -np.inf),
+    "is_open": (np.bool_, False),
+    "child": (np.int32, UNKNOWN),
+    "slot": (np.int32, UNKNOWN),
+    "prior": (np.float32, -np.inf),
+    "visits": (np.int32, 0),
+}
+
+
+class Paths(NamedTuple):
+    states: Int[np.ndarray, "n time state"]
+    actions: Int[np.ndarray, "n time"]
+    slots: Int[np.ndarray, "n time"]  # by which each state was entered
+    length: Int[np.ndarray, " n"]
+    log_reward: Float[np.ndarray, " n"]
 
 
 class DagSearch:
@@ -36,7 +54,10 @@ class DagSearch:
         mode: Mode = "terminating",
         workers: int = 16,
         seed: int | list[int] = 0,
+        rule: Rule = "flow",
     ) -> None:
+        require(rule in get_args(Rule), f"the search rule must be one of {get_args(Rule)}")
+        self._rule = get_args(Rule).index(rule)
         require(mode in get_args(Mode), f"the search mode must be one of {get_args(Mode)}")
         require(1 <= workers <= MAX_WORKERS, f"a search takes 1 to {MAX_WORKERS} workers")
         self.expand, self.mode, self.roots = expand, mode, len(roots)
@@ -45,14 +66,13 @@ class DagSearch:
         self._index = StateIndex(roots.shape[1])
         self._paths = np.empty((workers, max_steps + 2, 2), np.int32)
         self._requests = np.zeros((workers, roots.shape[1] + 2), np.int32)
-        dtypes = float, bool, np.int32, np.int32, np.float32
-        self._dag = Dag(self._index.rows, *(np.empty((0, 1), t) for t in dtypes), np.empty(0))  # type: ignore[call-arg]
-        self._requests[:, :-2], self._requests[:, -2] = roots[0], STOP
-        self._paths[:, 0] = -1
-        for start in range(0, len(roots), workers):
-            some = roots[start : start + workers]
-            self._requests[: len(some), :-2] = some
-            self._absorb(len(some))
+        self._dag = Dag(
+            self._index.rows,
+            **{name: np.empty((0, 1), dtype) for name, (dtype, _) in EDGE_FIELDS.items()},
+            log_pb=np.empty((0, 1), np.float32),
+            energy=np.empty(0),
+        )
+        self._add_nodes(roots)
 
     @property
     def dag(self) -> Dag:
@@ -89,7 +109,9 @@ class DagSearch:
                 roots[:] = unfinished[(self.simulations + np.arange(workers)) % len(unfinished)]
             self._requests[count:, -2:] = STOP, False
             if (
-                kernels.select(self._dag, roots[:count], self._random, self._paths, self._requests)
+                kernels.select(
+                    self._dag, roots[:count], self._rule, self._random, self._paths, self._requests
+                )
                 < 0
             ):
                 raise BrokenEnvironment("no cycle, and no path over max_steps, is allowed")
@@ -97,6 +119,23 @@ class DagSearch:
                 self._requests[:, -1] = False
             self._absorb(count)
             self.simulations += count
+
+    def adopt(self, paths: Paths) -> None:
+        """Takes in whole trajectories and their rewards; the rest is the model's as it is now."""
+        visited = np.arange(paths.actions.shape[1]) < paths.length[:, None]
+        distinct = StateIndex(paths.states.shape[2])
+        distinct.add(paths.states[visited])
+        self._add_nodes(distinct.states)
+        dag, nodes = self._dag, self._index.find(paths.states[visited])
+        actions, slots = paths.actions[visited], paths.slots[visited]
+        (moves,), ends = np.nonzero(actions != STOP), nodes[actions == STOP]
+        dag.child[nodes[moves], actions[moves]] = nodes[moves + 1]
+        dag.slot[nodes[moves], actions[moves]] = slots[moves + 1]
+        dag.log_flow[ends, STOP], dag.is_open[ends, STOP] = (
+            paths.log_reward + dag.energy[ends],
+            False,
+        )
+        self.sweep()
 
     def sweep(self) -> None:
         """Mends the edges that a backup along another path left stale."""
@@ -121,6 +160,12 @@ class DagSearch:
             raise BrokenEnvironment("no cycle is allowed, and the search found one")
         return order, first, child[known]
 
+    def _add_nodes(self, states: States) -> None:
+        self._paths[:, 0] = -1
+        for count, (some,) in chunks(len(self._paths), states):
+            self._requests[:, :-2], self._requests[:, -2:] = some, (STOP, False)
+            self._absorb(count)
+
     def _absorb(self, count: int) -> None:
         found = self._make_room(self.expand(self._requests), count)
         self._index.count = kernels.absorb(
@@ -142,7 +187,7 @@ class DagSearch:
         if self.nodes + count > len(dag.states) or widths != _widths(found):
             actions, slots = map(max, widths, _widths(found))
             if (self.nodes + count) * (
-                17 * actions + 4 * slots + 4 * dag.states.shape[1]
+                25 * actions + 4 * slots + 4 * dag.states.shape[1]
             ) > MAX_BYTES:
                 raise TooLarge(f"the search has {self.nodes:,} nodes, and may not pass 4 GiB")
             self._index.reserve(max(count, 128))
@@ -165,15 +210,12 @@ def _widths(found: Expansion) -> tuple[int, int]:
 
 
 def _grown(dag: Dag, states: States, actions: int, slots: int) -> Dag:
-    wider = [
-        fit_actions(dag.log_flow, actions, -np.inf),
-        fit_actions(dag.is_open, actions, False),
-        fit_actions(dag.child, actions, UNKNOWN),
-        fit_actions(dag.slot, actions, UNKNOWN),
-        np.hstack([dag.log_pb, np.zeros((len(dag.log_pb), slots - dag.log_pb.shape[1]), "f")]),
-        dag.energy,
-    ]
-    longer = [np.empty((len(states), *array.shape[1:]), array.dtype) for array in wider]
-    for new, old in zip(longer, wider, strict=True):
-        new[: len(old)] = old
-    return Dag(states, *longer)
+    def longer(array: np.ndarray) -> np.ndarray:
+        new = np.empty((len(states), *array.shape[1:]), array.dtype)
+        new[: len(array)] = array
+        return new
+
+    edges = {f: fit_actions(getattr(dag, f), actions, fill) for f, (_, fill) in EDGE_FIELDS.items()}
+    more_slots = np.zeros((len(dag.log_pb), slots - dag.log_pb.shape[1]), np.float32)
+    rest = {"log_pb": np.hstack([dag.log_pb, more_slots]), "energy": dag.energy}
+    return Dag(states, **{name: longer(array) for name, array in (edges | rest).items()})

@@ -51,6 +51,8 @@ class Config:
     """After about this many steps, the rate falls as 1/sqrt(step). 0 keeps it constant."""
     average: bool | None = None
     """Sample from a running average of the weights."""
+    recall: bool | None = None
+    """When the policy draws an object that training scored, redraw among those by their rewards."""
     center: bool | None = None
     """Start the flows and log Z at the scale of the first rewards."""
     reward_temperature: float = 1.0
@@ -71,6 +73,12 @@ class Config:
     """Start each search this many steps early, beside training. Default: one period."""
     search_mode: Literal["terminating", "no-reward", "energy", "tree"] | None = None
     """Default: energy when forward-looking, else terminating."""
+    search_rule: Literal["flow", "optimistic", "ments", "disagreement"] | None = None
+    """How a simulation picks an edge. The paper's is in proportion to flow."""
+    search_memory: int | None = None
+    """Start each search from paths to this many objects already scored, with their rewards."""
+    thompson_mix: float | None = None
+    """The share of each batch that follows a policy with randomly perturbed weights."""
     replay_mix: float | None = None
     """The share of each batch that walks back from objects already scored."""
     replay_by: Literal["reward", "rank", "loss", "mixed"] | None = None
@@ -102,7 +110,7 @@ class Config:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-SHARES = ("epsilon", "search_mix", "replay_mix", "source_mix")
+SHARES = ("epsilon", "search_mix", "replay_mix", "thompson_mix", "source_mix")
 MAY_BE_ZERO = (
     *SHARES,
     "steps",
@@ -110,6 +118,7 @@ MAY_BE_ZERO = (
     "depth",
     "decay_steps",
     "search_lag",
+    "search_memory",
     "workers",
     "local_search",
 )

@@ -20,7 +20,7 @@ from anabranch.policies.network import EquinoxNetwork
 from anabranch.sampling.expand import Expander
 from anabranch.search.guide import build_guide
 from anabranch.search.kernels import UNKNOWN
-from anabranch.search.search import DagSearch, Mode
+from anabranch.search.search import DagSearch, Mode, Rule
 from anabranch.training.samples import Samples
 
 MAX_EXHAUSTED = 5_000_000
@@ -30,7 +30,13 @@ class Search(DagSearch):
     """Without a model, every flow starts at 1 and both policies are uniform."""
 
     def __init__(
-        self, env: Any, mode: Mode | None = None, *, workers: int = 16, seed: int = 0
+        self,
+        env: Any,
+        mode: Mode | None = None,
+        *,
+        workers: int = 16,
+        seed: int = 0,
+        rule: Rule = "flow",
     ) -> None:
         graph = as_graph(env)
         check_quickly(graph)
@@ -38,7 +44,7 @@ class Search(DagSearch):
         uses_energy = graph.has_energy and mode in (None, "energy")
         zeros = np.zeros(len(graph.roots), np.float32)
         model = Model(graph, blank, forward_looking=uses_energy)
-        self._begin(model, Params([], zeros, [], zeros), Scorer(graph), mode, workers, seed)
+        self._begin(model, Params([], zeros, [], zeros), Scorer(graph), mode, workers, seed, rule)
 
     @classmethod
     def of(cls, *parts: Any) -> Self:
@@ -54,6 +60,7 @@ class Search(DagSearch):
         mode: Mode | None,
         workers: int,
         seed: int,
+        rule: Rule,
     ) -> None:
         self.graph, self._params, self._scorer = model.graph, params, scorer
         self._drawer, expander = Drawer(model), Expander(model, scorer)
@@ -66,6 +73,7 @@ class Search(DagSearch):
             mode,
             workers,
             seed,
+            rule,
         )
 
     @property

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from anabranch.errors import InputError
-from anabranch.evaluation.evaluator import Measures
+from anabranch.evaluation.evaluator import Measures, Snapshot
 from anabranch.graphs.scorer import BudgetSpent
 from anabranch.training import stopping
 from anabranch.training.folder import RunFolder, finite
@@ -90,26 +90,25 @@ class Loop:
         if self.config.seconds:
             # Listing takes about 4 microseconds a state.
             self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / 4e-6)
+        first = Snapshot(self.trainer.params)
         if self.trainer.is_fused:
             with ThreadPoolExecutor(1) as thread:
-                beside = thread.submit(self._evaluate)
+                beside = thread.submit(self._evaluate, first)
                 self.trainer.warm_up()
                 beside.result()
         else:
-            self._evaluate()
+            self._evaluate(first)
             self.trainer.warm_up()
         if self.config.seconds:
             start = time.monotonic()
-            self._evaluate()
+            self._evaluate(first)
             self._reserve = 1.5 * (time.monotonic() - start) + 0.5
 
-    def _evaluate(self) -> Measures:
+    def _evaluate(self, snapshot: Snapshot) -> Measures:
         samples = (
             CHEAP_SAMPLES if self.trainer.scorer.is_free and self.trainer.model.compiled else 0
         )
-        return self.evaluator.summary(
-            self.trainer.params, samples, self.config.seed, exact=self._is_exact
-        )
+        return self.evaluator.summary(snapshot, samples, self.config.seed, exact=self._is_exact)
 
     def _train(self, interrupted: threading.Event) -> str:
         trainer, config, most = self.trainer, self.config, 1
@@ -129,7 +128,9 @@ class Loop:
             self._train_seconds += spent
             most = max(int(CALL_SECONDS * (trainer.steps - step) / max(spent, 1e-6)), 1)
             if stopping.is_scheduled(trainer.steps) and trainer.steps != config.steps:
-                self._log(self.evaluator.exactly(trainer.params) if self._exact_is_due() else {})
+                self._log(
+                    self.evaluator.exactly(trainer.snapshot()) if self._exact_is_due() else {}
+                )
             if now - saved > CHECKPOINT_SECONDS:
                 self._checkpoint()
                 saved = time.monotonic()
@@ -184,7 +185,8 @@ class Loop:
         trainer = self.trainer
         if self.folder:
             self.folder.save(trainer.save())
-        measures = self._evaluate()
+        sampler = trainer.sampler()
+        measures = self._evaluate(sampler.snapshot)
         if self.lines and self.lines[-1]["step"] == trainer.steps:
             self.lines = (
                 self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
@@ -199,6 +201,5 @@ class Loop:
         result |= {"stopped_by": reason, "seconds": time.monotonic() - self._started}
         if self.folder:
             self.folder.set_result(result | {"best": trainer.best(BEST_KEPT)})
-        sampler = trainer.sampler()
         sampler.result, sampler.history = result, self.lines
         return sampler

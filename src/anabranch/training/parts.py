@@ -19,7 +19,7 @@ from anabranch.policies.network import as_network, is_torch, seeded
 from anabranch.sampling.expand import Expander
 from anabranch.sampling.guided import SearchGuided
 from anabranch.sampling.replay import Replay
-from anabranch.sampling.sources import OnPolicy, Source
+from anabranch.sampling.sources import OnPolicy, Source, Thompson
 from anabranch.sampling.variants import Variants
 
 POLICIES = {"mlp": MLP, "transformer": Transformer, "graph": GraphNetwork}
@@ -103,10 +103,11 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
         sources.append((_UserSource(_named("source", config.source, {})), own))
         count -= own
     require(
-        config.search_mix + config.replay_mix <= 1, "search_mix and replay_mix add up to over 1"
+        config.search_mix + config.replay_mix + config.thompson_mix <= 1 + 1e-9,
+        "search_mix, replay_mix and thompson_mix add up to over 1",
     )
-    replayed = int(config.replay_mix * count)
-    guided = min(math.ceil(config.search_mix * count), count - replayed)
+    replayed, perturbed = int(config.replay_mix * count + 1e-9), int(config.thompson_mix * count)
+    guided = min(math.ceil(config.search_mix * count), count - replayed - perturbed)
     require(
         replayed or not config.local_search, "local search feeds replay, so it needs replay_mix"
     )
@@ -121,10 +122,13 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
             workers=config.search_workers,
             period=config.search_period,
             mode=config.search_mode,
+            rule=config.search_rule,
             lag=config.search_lag,
+            remembered=config.search_memory,
         )
     sources += [
-        (forward, count - replayed),
+        (forward, count - replayed - perturbed),
+        (Thompson(), perturbed),
         (Replay(config.replay_by, config.local_search, Variants(model.graph)), replayed),
     ]
     return [(source, count) for source, count in sources if count]

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from anabranch.errors import TooLarge, require
-from anabranch.evaluation import exact, likelihood
-from anabranch.evaluation.evaluator import Evaluator, Measures
+from anabranch.errors import require
+from anabranch.evaluation.evaluator import Evaluator, Measures, Snapshot
+from anabranch.evaluation.recall import Recall
 from anabranch.formats.text import as_text
 from anabranch.graphs.conditioned import ConditionedGraph
-from anabranch.policies.model import Params
-from anabranch.search.search import Mode
+from anabranch.search.search import Mode, Rule
 from anabranch.training.explorer import Search
 from anabranch.training.samples import Samples
 
@@ -25,13 +24,13 @@ PAPER_SAMPLES = 200_000
 class Sampler:
     """Methods take `condition=` if the environment is conditional."""
 
-    def __init__(self, evaluator: Evaluator, params: Params, seed: int) -> None:
-        self.evaluator, self.params = evaluator, params
+    def __init__(self, evaluator: Evaluator, snapshot: Snapshot, seed: int) -> None:
+        self.evaluator, self.snapshot, self.params = evaluator, snapshot, snapshot.params
         # What `train --json` prints, and one dictionary for each line of metrics.
         self.result: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
-        self._seeds = count(seed + 1)
-        self._conditioned: dict[str, Evaluator] = {}
+        self._seed, self._seeds = seed, count(seed + 1)
+        self._conditioned: dict[str, tuple[Evaluator, Snapshot]] = {}
 
     @property
     def reward_calls(self) -> int:
@@ -47,15 +46,17 @@ class Sampler:
         """The Equinox or PyTorch module, with the trained weights."""
         return self.evaluator.model.network.module(self.params.weights)
 
+    def policy_alone(self) -> "Sampler":
+        """The same network, without recalling the rewards that training saw."""
+        return Sampler(self.evaluator, Snapshot(self.params), self._seed)
+
     def sample(self, n: int, *, seed: int | None = None, condition: Any = None) -> Samples:
         """Without a seed, each call goes on to new samples."""
-        evaluator, params = self.given(condition)
+        evaluator, snapshot = self.given(condition)
         most = MAX_SAMPLE_ENTRIES // evaluator.graph.roots.shape[1]
         require(0 <= n <= most, f"the number of samples must be from 0 to {most:,}")
         seed = next(self._seeds) if seed is None else seed
-        return Samples(
-            evaluator.drawer.objects(params, seed, evaluator.starts(n)), evaluator.scorer
-        )
+        return Samples(evaluator.draw(snapshot, n, seed), evaluator.scorer)
 
     def log_prob(self, objects: Sequence[Any], *, condition: Any = None) -> Float[np.ndarray, " n"]:
         """Exact while the objects' ancestors can be listed, else estimated from 64 paths each.
@@ -63,16 +64,14 @@ class Sampler:
         It is -inf for what the space can spell but never gives, such as a word that is too short.
         """
         require(not isinstance(objects, str), "log_prob takes a list of objects")
-        evaluator, params = self.given(condition)
-        return likelihood.log_prob(evaluator.drawer, params, evaluator.graph.encode(list(objects)))
+        evaluator, snapshot = self.given(condition)
+        return evaluator.log_prob(snapshot, evaluator.graph.encode(list(objects)))
 
     def distribution(self, *, condition: Any = None) -> tuple[Samples, Float[np.ndarray, " n"]]:
         """Every object, and its exact probability under the sampler. It calls no reward."""
-        evaluator, params = self.given(condition)
-        if (listing := evaluator.listing) is None:
-            raise TooLarge("the space is too large to list")
-        chances = exact.learned_distribution(evaluator.model, params, listing)
-        return Samples(listing.states[listing.can_stop], evaluator.scorer), chances
+        evaluator, snapshot = self.given(condition)
+        objects, _, chances = evaluator.distribution(snapshot)
+        return Samples(objects, evaluator.scorer), chances
 
     def evaluate(
         self,
@@ -88,42 +87,52 @@ class Sampler:
         costly one, and none if the run has a budget of calls.
         """
         whole = condition is None and true_samples is None
-        evaluator, params = (self.evaluator, self.params) if whole else self.given(condition)
+        evaluator, snapshot = (self.evaluator, self.snapshot) if whole else self.given(condition)
         scorer = evaluator.scorer
         if samples is None:
             samples = CHEAP_SAMPLES if scorer.is_cheap else 0 if scorer.budget else COSTLY_SAMPLES
         require(samples >= 0, "the number of samples cannot be negative")
-        measures = evaluator.summary(params, samples, seed, thorough=True)
+        measures = evaluator.summary(snapshot, samples, seed, thorough=True)
         if true_samples is None:
             drawn = evaluator.true_samples(1024, seed)
         else:
             drawn = evaluator.graph.encode(list(true_samples))
         if drawn is not None:
-            measures["eubo"] = evaluator.upper_bound(params, drawn, seed)
+            measures["eubo"] = evaluator.upper_bound(snapshot.params, drawn, seed)
         if evaluator.target is not None and evaluator.model.compiled:
-            measures["l1_sampled"] = evaluator.sampled_l1(params, PAPER_SAMPLES, seed)
+            measures["l1_sampled"] = evaluator.sampled_l1(snapshot, PAPER_SAMPLES, seed)
         return measures | {"reward_calls": self.reward_calls}
 
-    def search(self, mode: Mode | None = None, *, workers: int = 16, seed: int = 0) -> Search:
+    def search(
+        self, mode: Mode | None = None, *, workers: int = 16, seed: int = 0, rule: Rule = "flow"
+    ) -> Search:
         """A new search whose estimates come from this model."""
         return Search.of(
-            self.evaluator.model, self.params, self.evaluator.scorer, mode, workers, seed
+            self.evaluator.model, self.params, self.evaluator.scorer, mode, workers, seed, rule
         )
 
-    def given(self, condition: Any) -> tuple[Evaluator, Params]:
-        """The same model on a graph that has just this condition."""
+    def given(self, condition: Any) -> tuple[Evaluator, Snapshot]:
+        """The same sampler on a graph that has just this condition."""
         graph = self.evaluator.graph
         if not isinstance(graph, ConditionedGraph):
             require(condition is None, "this sampler has no conditions")
-            return self.evaluator, self.params
+            return self.evaluator, self.snapshot
         require(condition is not None, f"name a condition, such as {as_text(graph.conditions[0])}")
-        name, listed = as_text(condition), graph.env.features(graph.conditions)
-        nearest = np.abs(listed - graph.env.features([condition])).sum(axis=1).argmin()
-        if name not in self._conditioned:
-            self._conditioned[name] = self.evaluator.on(
-                ConditionedGraph(graph.inner, graph.env, [condition])
+        if (name := as_text(condition)) not in self._conditioned:
+            gaps = np.abs(graph.env.features(graph.conditions) - graph.env.features([condition]))
+            nearest, single = (
+                gaps.sum(axis=1).argmin(),
+                ConditionedGraph(graph.inner, graph.env, [condition]),
             )
-        own: Any = {
-            f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")
-        }
-        return self._conditioned[name], self.params._replace(**own)
+            own: Any = {
+                f: np.asarray(getattr(self.params, f))[[nearest]] for f in ("log_z", "flow_offset")
+            }
+            recall, known = None, self.snapshot.recall
+            if known and not gaps[nearest].any():
+                rows = known.condition == nearest
+                states = known.states[rows]
+                states[:, 0] = 0
+                recall = Recall(single, states, known.log_shares[rows])
+            snapshot = Snapshot(self.params._replace(**own), recall)
+            self._conditioned[name] = self.evaluator.on(single), snapshot
+        return self._conditioned[name]

@@ -9,7 +9,8 @@ from jaxtyping import Bool, Float, Int
 
 from anabranch.arrays import STOP, Array, Saved, flatten, head, namespace, nest, section, unflatten
 from anabranch.errors import InputError, require
-from anabranch.evaluation.evaluator import Evaluator, Measures
+from anabranch.evaluation.evaluator import Evaluator, Measures, Snapshot
+from anabranch.evaluation.recall import Recall
 from anabranch.evaluation.variety import TOP
 from anabranch.formats.text import as_text
 from anabranch.graphs.build import as_graph
@@ -52,9 +53,11 @@ class Trainer:
         self, env: Any, *, data: Data | None = None, ledger: Ledger | None = None, **options: Any
     ) -> None:
         self.env, self.graph = env, as_graph(env)
-        config: Any = recipes.resolve(Config.of(**options), env, self.graph)
-        self.config = config
+        given = Config.of(**options)
         check_quickly(self.graph)
+        self.log_size = log_size(self.graph)
+        config: Any = recipes.resolve(given, env, self.graph, self.log_size)
+        self.config = config
         self.scorer = Scorer(
             self.graph,
             config.reward_temperature,
@@ -75,7 +78,6 @@ class Trainer:
             not self.scores_states or np.all(self.graph.masks(self.graph.roots).legal[:, STOP]),
             "this objective needs every state to be able to stop; use db",
         )
-        self.log_size = log_size(self.graph)
         self.evaluator = Evaluator(self.model, self.scorer, has_flows="log_flow" in reads)
         self.learner = Learner(
             self.model,
@@ -108,7 +110,14 @@ class Trainer:
         return self.state.params if self.state.average is None else self.state.average
 
     def sampler(self) -> Sampler:
-        return Sampler(self.evaluator, self.params, self.config.seed)
+        return Sampler(self.evaluator, self.snapshot(), self.config.seed)
+
+    def snapshot(self) -> Snapshot:
+        if not self.config.recall:
+            return Snapshot(self.params)
+        return Snapshot(
+            self.params, Recall(self.graph, self.memory.states, self.memory.log_rewards)
+        )
 
     def measures(self) -> Measures:
         """What is known without calling the reward. Running means cover the last eighth."""
