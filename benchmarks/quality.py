@@ -22,19 +22,22 @@ def show(*labels, rows):
 
 
 def steps_to_accuracy(tv=0.05):
-    """Steps until the policy alone is within the TV, looking at every 15% more steps."""
-    for task, recipe, objective in [
-        *((task, "default", None) for task in ("grid20", "grid32")),
-        *((task, "on-policy", o) for task in ("grid20", "grid32") for o in ("db", "subtb")),
-    ]:
-        bench, rows = Bench(TUNED[task]), []
-        for seed in SEEDS:
-            trainer = bench.trainer(recipe=recipe, objective=objective, seed=seed)
+    """Steps until the policy alone is within the TV, looking at every 15% more steps.
+
+    The seeds advance together until most are there. The second baseline gets the first one's steps.
+    """
+    for task in ("grid20", "grid32"):
+        bench, most = Bench(TUNED[task]), 62_500
+        for recipe, objective in [("default", None), ("on-policy", "db"), ("on-policy", "subtb")]:
+            left = [bench.trainer(recipe=recipe, objective=objective, seed=s) for s in SEEDS]
             steps = 1024 if recipe == "default" else 4096
-            while distances(train_to(trainer, steps))[0] > tv and steps < 62_500:
+            while steps <= most:
+                left = [trainer for trainer in left if distances(train_to(trainer, steps))[0] > tv]
+                if len(left) <= len(SEEDS) // 2:
+                    break
                 steps = round(steps * 1.15)
-            rows.append(steps)
-        show(task, recipe, objective, "steps", rows=rows)
+            print(task, recipe, objective, steps if steps <= most else f"over {most}", flush=True)
+            most = most if recipe == "default" else min(steps, most)
 
 
 def calls():

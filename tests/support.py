@@ -173,8 +173,10 @@ def words(alphabet, length):
 
 
 def total_variation(sampler, objects, log_rewards, **condition):
+    """The worse of the sampler and its policy alone."""
     target = np.exp(np.array(log_rewards) - logsumexp(log_rewards))
-    return np.abs(np.exp(sampler.log_prob(objects, **condition)) - target).sum() / 2
+    both = sampler, sampler.policy_alone()
+    return max(np.abs(np.exp(s.log_prob(objects, **condition)) - target).sum() / 2 for s in both)
 
 
 def grid(size=6):

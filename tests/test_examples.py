@@ -28,7 +28,7 @@ def test_molecules():
 def test_examples_reach_their_target(name):
     if "torch" in name:
         pytest.importorskip("torch")
-    assert run(name)["sampler"].evaluate()["tv"] < 0.05
+    assert run(name)["sampler"].evaluate()["tv_policy"] < 0.05
 
 
 PAGES = [

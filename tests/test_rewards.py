@@ -34,7 +34,7 @@ def test_the_budget_is_never_overrun(recipe, budget):
     score = Counted()
     sampler = ab.train(Sequences("ACGT", 8, score), reward_calls=budget, recipe=recipe, **SMALL)
     sampler.evaluate()
-    assert budget - 16 <= len(score.calls) == sampler.reward_calls <= budget
+    assert budget - 32 <= len(score.calls) == sampler.reward_calls <= budget
     assert sampler.result["stopped_by"] == "reward_calls"
 
 

@@ -30,12 +30,21 @@ class Tree(Subsets):
     [
         (grid, {}),
         (grid, {"recipe": "paper"}),
-        (grid, EVERYTHING | {"search_lag": 3}),
+        (grid, EVERYTHING | {"search_lag": 3, "thompson_mix": 0.25}),
+        (grid, EVERYTHING | {"search_memory": 6}),
         (lambda: ab.envs.Sequences("ACGT", 6, Counted()), EVERYTHING),
         (lambda: SubsetsWithParents("abcdefg"), EVERYTHING),
         (lambda: Tree("abcdefg"), EVERYTHING),
     ],
-    ids=["default", "paper", "all sources", "python reward", "python graph", "python tree"],
+    ids=[
+        "default",
+        "paper",
+        "all sources",
+        "lasting search",
+        "python reward",
+        "python graph",
+        "python tree",
+    ],
 )
 def test_resume_is_bit_for_bit(make, options, tmp_path, monkeypatch):
     monkeypatch.setattr("anabranch.graphs.python.SPARE_STATES", 10)

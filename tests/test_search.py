@@ -7,10 +7,10 @@ import anabranch as ab
 from anabranch.graphs.index import StateIndex
 from anabranch.search import guide
 from anabranch.search.kernels import Expansion
-from anabranch.search.search import DagSearch
+from anabranch.search.search import DagSearch, Paths
 
 
-def search_of(dag, estimates, mode, workers, seed=0):
+def search_of(dag, estimates, mode, workers, seed=0, rule="flow"):
     def expand(requests):
         nodes, actions = requests[:, 0], requests[:, 1]
         assert dag.allowed[nodes, actions][actions >= 0].all()
@@ -25,7 +25,7 @@ def search_of(dag, estimates, mode, workers, seed=0):
             np.where(requests[:, 2], dag.log_rewards[ends], np.nan).astype(np.float32),
         )
 
-    return DagSearch(expand, np.zeros((1, 1), np.int32), dag.size, mode, workers, seed)
+    return DagSearch(expand, np.zeros((1, 1), np.int32), dag.size, mode, workers, seed, rule)
 
 
 def plain_flows(search, dag):
@@ -81,6 +81,31 @@ def test_an_exact_network_is_a_fixed_point_in_every_convention(objective, forwar
         held = search.dag.states[:, 0]
         assert len(held) > 3
         np.testing.assert_allclose(plain_flows(search, dag)[held], dag.flows()[held], atol=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["optimistic", "ments", "disagreement"])
+def test_every_rule_of_selection_ends_exact(rule):
+    for seed in range(50):
+        dag = RandomDag(seed)
+        estimates = np.random.default_rng(seed).normal(0, 3, dag.allowed.shape)
+        search = search_of(dag, estimates, "energy", 4, seed, rule)
+        search.run(100_000)
+        assert search.exhausted
+        np.testing.assert_allclose(plain_flows(search, dag), dag.flows(), atol=1e-4)
+
+
+def test_adopted_paths_keep_their_rewards_and_the_search_still_ends_exact():
+    score = Counted()
+    trainer = ab.Trainer(
+        ab.envs.Sequences("ACG", 3, score, order="ends"), recipe="paper", width=8, search_mix=0
+    )
+    batch, search = trainer.propose(), trainer.sampler().search()
+    search.adopt(Paths(*batch[:4], trainer.scorer(batch.ends)))
+    ends = {word: row for row, word in enumerate(search.objects) if len(word) == 3}
+    assert ends.keys() == set(score.calls)
+    assert search.log_flows[list(ends.values())] == pytest.approx(list(map(Counted.truth, ends)))
+    search.exhaust()
+    assert search.log_z == pytest.approx(logsumexp(list(map(Counted.truth, words("ACG", 3)))))
 
 
 def test_a_sweep_mends_an_unfinished_search():

@@ -25,7 +25,7 @@ FAST = SMALL | {"learning_rate": 1e-2, "average": True, "search_budget": 64}
 
 
 def assert_good(sampler, tv=0.04):
-    assert sampler.result["tv"] < tv
+    assert sampler.result["tv_policy"] < tv
     assert sampler.result["log_z_error"] < 0.1
     assert sampler.result["log_z"] == pytest.approx(sampler.result["log_z_exact"], abs=0.02)
 
@@ -41,7 +41,9 @@ def test_every_objective_learns_with_search(objective):
         {"epsilon": 0.5},
         {"sampling_temperature": 3.0},
         {"replay_mix": 0.75, "replay_by": "loss"},
-        {"backward": "uniform"},
+        {"backward": "uniform", "epsilon": 0.1},
+        {"thompson_mix": 0.5},
+        {"search_mix": 0.5, "search_memory": 4, "search_rule": "optimistic"},
         {"search_mix": 0.5, "search_mode": "tree"},
         {"search_mix": 1.0, "search_mode": "no-reward", "search_period": 3, "search_lag": 1},
     ],
@@ -70,7 +72,7 @@ def test_forward_looking_training(objective):
 def test_reward_temperature():
     env = ab.envs.chain(2, 3)
     sampler = ab.train(env, steps=400, reward_temperature=3, **SMALL)
-    every, chances = sampler.distribution()
+    every, chances = sampler.policy_alone().distribution()
     tempered = every.log_rewards / 3
     assert np.abs(chances - np.exp(tempered - logsumexp(tempered))).sum() / 2 < 0.02
     assert sampler.log_z == pytest.approx(logsumexp(tempered), abs=0.05)
@@ -112,8 +114,8 @@ def test_objects_with_no_reward_are_not_sampled(objective):
 
     env = Sequences("ABC", 4, JaxReward(log_reward), order="ends")
     sampler = ab.train(env, steps=1000, objective=objective, **SMALL)
-    assert np.isinf(sampler.sample(4000).log_rewards).mean() < 0.01
-    assert sampler.result["tv"] < 0.04
+    assert np.isinf(sampler.policy_alone().sample(4000).log_rewards).mean() < 0.01
+    assert sampler.result["tv_policy"] < 0.04
 
 
 def test_with_no_budget_it_stops_when_it_is_good():
@@ -170,7 +172,7 @@ def test_a_python_tree_whose_actions_outgrow_what_was_surveyed(monkeypatch):
     monkeypatch.setattr("anabranch.graphs.python.SURVEY_WALKS", 0)
     monkeypatch.setattr("anabranch.graphs.python.SPARE_STATES", 0)
     sampler = ab.train(Bush(), steps=300, search_mix=0.25, **FAST)
-    every, chances = sampler.distribution()
+    every, chances = sampler.policy_alone().distribution()
     assert len(every) == 11
     np.testing.assert_allclose(chances, jax.nn.softmax(every.log_rewards), atol=0.01)
     search = sampler.search(workers=1)
@@ -277,7 +279,7 @@ def test_a_users_objective_with_parameters_and_a_users_source():
     while trainer.steps < 600:
         trainer.advance(600)
     found = trainer.sampler().evaluate()
-    assert found["tv"] < 0.04
+    assert found["tv_policy"] < 0.04
     assert 10 * trainer.params.objective[0] == pytest.approx(found["log_z_exact"], abs=0.1)
 
 

@@ -10,6 +10,8 @@ from anabranch.arrays import States, in_chunks
 from anabranch.design.surrogate import Features, Surrogate, Values
 from anabranch.envs.rewards import PythonReward
 from anabranch.graphs.base import Graph
+from anabranch.graphs.python import PythonGraph
+from anabranch.training.data import Stored
 from anabranch.training.trainer import Trainer
 
 # A candidate's worth is its mean plus this many standard deviations.
@@ -35,26 +37,27 @@ def worth(surrogate: Surrogate, objects: Sequence[Any]) -> Values:
 
 
 def candidates(
-    env: Any, surrogate: Surrogate, measured: Sequence[Any], spread: float, count: int, seed: int
-) -> tuple[list[Any], Values]:
+    graph: Graph, surrogate: Surrogate, best: States, spread: float, count: int, seed: int
+) -> tuple[States, Values]:
     """Every object that a sampler of exp(worth) met in training, with its worth in deviations.
 
-    `measured` holds the best objects first; training starts from them.
+    Training starts from the `best` measured objects.
     """
-    stand_in = copy.copy(env)
-    show = getattr(env, "readable", lambda state: state) if hasattr(env, "actions") else lambda x: x
 
     def log_rewards(objects: list[Any]) -> Values:
-        return worth(surrogate, list(map(show, objects))) * SHARPNESS / spread
+        return worth(surrogate, objects) * SHARPNESS / spread
 
-    stand_in.log_reward = PythonReward(log_rewards, batched=True)
-    starts = list(measured[:SEEDS])
-    data = zip(starts, worth(surrogate, starts) * SHARPNESS / spread, strict=True)
-    options = {"local_search": 8 + count / 16, "forward_looking": False}
-    trainer = Trainer(stand_in, data=list(data), seed=seed, **options)
+    # A Python environment's reward is given states, not readable objects.
+    show = graph.env.readable if isinstance(graph, PythonGraph) else lambda obj: obj
+    stand_in = copy.copy(graph)
+    stand_in.reward = PythonReward(lambda given: log_rewards(list(map(show, given))), batched=True)
+    best = best[:SEEDS]
+    data = Stored(states=graph.store(best), log_rewards=log_rewards(graph.readable(best)))
+    options: Any = {"batch_size": 32, "local_search": 8 + count / 16, "forward_looking": False}
+    trainer = Trainer(stand_in, data=data, seed=seed, **options)
     while trainer.steps < STEPS:
         trainer.advance(STEPS)
-    return trainer.graph.readable(trainer.memory.states), trainer.memory.log_rewards / SHARPNESS
+    return trainer.memory.states, trainer.memory.log_rewards / SHARPNESS
 
 
 def varied(features: Features, merit: Values, count: int) -> list[int]:

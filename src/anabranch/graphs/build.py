@@ -11,6 +11,8 @@ from anabranch.graphs.python import PythonGraph
 
 
 def as_graph(env: Any) -> Graph:
+    if isinstance(env, CompiledGraph | PythonGraph):
+        return env
     if isinstance(env, Conditional):
         return ConditionedGraph(as_graph(env.env), env, env.listed.words)
     require(

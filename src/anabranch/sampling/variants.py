@@ -35,7 +35,7 @@ class Variants:
 
     def __call__(self, objects: States, rng: np.random.Generator) -> States:
         """One variant of each. From a root it is an object built at random."""
-        time = self.graph.max_steps
+        time = max(self.graph.max_steps, 1)
         roots, undone = self._take_apart(objects, rng.random((time, len(objects)), np.float32))
         # A host loop ends with the longest path, which may be far below the limit.
         longest = len(undone)

@@ -6,7 +6,7 @@ from anabranch.arrays import power_of_two
 
 Line = dict[str, Any]
 
-GOOD_TV = 0.01
+GOOD_TV, GOOD_POLICY_TV = 0.01, 0.05
 MIN_STEPS = 1024
 MAX_STEPS = 1 << 17
 
@@ -27,17 +27,20 @@ def has_converged(lines: list[Line]) -> bool:
     if not lines:
         return False
     last, name = lines[-1], "tv" if any("tv" in line for line in lines) else "tv_bound"
-    if last["step"] >= MAX_STEPS or last.get("tv", 1) <= GOOD_TV:
+    is_good = last.get("tv", 1) <= GOOD_TV and last.get("tv_policy", 1) <= GOOD_POLICY_TV
+    if is_good or last["step"] >= MAX_STEPS:
         return True
     earlier = [line for line in lines if name in line and 2 * line["step"] <= last["step"]]
     if last["step"] < MIN_STEPS or name not in last or not earlier:
         return False
-    before, now = earlier[-1][name], last[name]
+    before = earlier[-1]
     # Far from the target, a flat stretch may be a search for modes; wait longer there.
-    if now > 0.1 and last["step"] < 8 * MIN_STEPS:
+    if last[name] > 0.1 and last["step"] < 8 * MIN_STEPS:
         return False
-    still_climbing = (last.get("elbo") or 0) - (earlier[-1].get("elbo") or 0) > 0.1
-    return before - now < max(0.02, 0.1 * now) and not (still_climbing and name != "tv")
+    if name == "tv":
+        return last["tv"] <= GOOD_TV or last["tv"] > 0.9 * before["tv"]
+    has_climbed = (last.get("elbo") or 0) - (before.get("elbo") or 0) > 0.1
+    return before[name] - last[name] < max(0.02, 0.1 * last[name]) and not has_climbed
 
 
 def likely_end(lines: list[Line]) -> int:
