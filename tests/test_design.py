@@ -103,7 +103,7 @@ def test_a_campaign_through_the_command(cli):
     assert "no campaign" in cli("propose", fails=True)
     Path("old.csv").write_text(
         "sequence,y\n"
-        + "".join(f"{w},{Counted.truth(w)}\n" for w in words("ACG", 4)[::3] + ["GGGG"])
+        + "".join(f"{w},{Counted.truth(w)}\n" for w in [*words("ACG", 4)[::3], "GGGG"])
     )
     assert cli("tell old.csv")["measured"] == 28
     assert "told before" in cli("tell old.csv", fails=True)

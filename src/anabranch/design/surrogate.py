@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.spatial.distance import pdist
+from scipy.linalg import solve_triangular
 
 Values = Float[np.ndarray, " n"]
 Features = Float[np.ndarray, "n features"]
@@ -36,8 +35,20 @@ def motif_counts(words: Sequence[Any]) -> Features:
     return counts
 
 
-def _squared_distances(a: Features, b: Features) -> Float[np.ndarray, "a b"]:
-    return np.maximum(np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T, 0)
+class _Points:
+    """Features, kept so that distances from them are quick: it is asked at every training step."""
+
+    def __init__(self, features: Features) -> None:
+        self.used = features.any(axis=0)
+        self.features = features[:, self.used].astype(np.float32)
+        self.lengths = np.square(features).sum(axis=1)
+        self.typical = 2 * features.var(axis=0).sum() or 1
+
+    def distances(self, others: Features) -> Float[np.ndarray, "points others"]:
+        """Squared, in units of the mean between two points."""
+        products = self.features @ others[:, self.used].astype(np.float32).T
+        squared = self.lengths[:, None] + np.square(others).sum(axis=1) - 2 * products
+        return np.maximum(squared, 0) / self.typical
 
 
 class GaussianProcess:
@@ -56,28 +67,27 @@ class GaussianProcess:
         rows = rng.permutation(np.append(best, rest)[:MAX_FITTED])
         self._mean, self._spread = values[rows].mean(), values[rows].std() or 1.0
         targets = (values[rows] - self._mean) / self._spread
-        self._known = [describe([objects[i] for i in rows]) for describe in self.describers]
-        self._typical = [
-            pdist(x[:200], "sqeuclidean").mean() if len(x) > 1 else 1 for x in self._known
-        ]
-        noise = self._tune(targets[:MAX_TUNED])
-        covariance = self._kernel(self._known, self._known) + np.diag(noise / replicates[rows])
-        self._factor = cho_factor(covariance, lower=True)
-        self._weights = cho_solve(self._factor, targets)
+        described = [describe([objects[i] for i in rows]) for describe in self.describers]
+        self._points = list(map(_Points, described))
+        distances = self._distances(described)
+        noise = self._tune([d[:MAX_TUNED, :MAX_TUNED] for d in distances], targets[:MAX_TUNED])
+        factor = np.linalg.cholesky(self._kernel(distances) + np.diag(noise / replicates[rows]))
+        whitening = solve_triangular(factor, np.eye(len(rows)), lower=True)
+        self._whitening, self._weights = np.float32(whitening), targets @ whitening.T @ whitening
         self._amplitude = np.sqrt(targets @ self._weights / len(targets)) or 1.0
 
-    def _kernel(self, left: list[Features], right: list[Features]) -> Float[np.ndarray, "a b"]:
-        parts = zip(self._shares, left, right, self._typical, strict=True)
-        return sum(
-            share * np.exp(-_squared_distances(a, b) * self._sharpness / (typical or 1))
-            for share, a, b, typical in parts
-        )
+    def _distances(self, described: list[Features]) -> list[np.ndarray]:
+        return [points.distances(x) for points, x in zip(self._points, described, strict=True)]
 
-    def _tune(self, targets: Values) -> float:
-        some, found = [x[: len(targets)] for x in self._known], {}
+    def _kernel(self, distances: list[np.ndarray]) -> Any:
+        parts = zip(self._shares, distances, strict=True)
+        return sum(share * np.exp(-self._sharpness * distance) for share, distance in parts)
+
+    def _tune(self, some: list[np.ndarray], targets: Values) -> float:
+        found = {}
         mixes = [(1.0,)] if len(some) == 1 else [(0.9, 0.1), (0.5, 0.5), (0.1, 0.9)]
         for self._sharpness, self._shares in product((0.3, 1.0, 3.0), mixes):
-            spectrum, basis = np.linalg.eigh(self._kernel(some, some))
+            spectrum, basis = np.linalg.eigh(self._kernel(some))
             for noise in (1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0):
                 variances = spectrum.clip(0) + noise
                 misfit = (np.square(targets @ basis) / variances).mean() + 1e-12
@@ -87,7 +97,7 @@ class GaussianProcess:
         return noise
 
     def predict(self, objects: Sequence[Any]) -> tuple[Values, Values]:
-        across = self._kernel(self._known, [describe(objects) for describe in self.describers])
-        explained = solve_triangular(self._factor[0], across, lower=True, check_finite=False)
+        across = self._kernel(self._distances([describe(objects) for describe in self.describers]))
+        explained = self._whitening @ across.astype(np.float32)
         deviation = self._amplitude * np.sqrt((1 - np.square(explained).sum(axis=0)).clip(0))
         return self._mean + self._spread * (self._weights @ across), self._spread * deviation

@@ -21,7 +21,7 @@ class Panel(NamedTuple):
 ON_POLICY: Options = {"recipe": "on-policy"}
 GRIDS = {size: partial(envs.Hypergrid, 4, size) for size in (20, 32)}
 GRID_STEPS = {20: 1024, 32: 1536}
-FACTOR_GRAPHS = {
+FACTOR_GRAPHS: dict[str, Callable[[], Any]] = {
     "FactorGraphs1": envs.factor_graphs1,
     "Chain, N=5, K=12": envs.chain,
     "Chain, N=12, K=5": partial(envs.chain, 12, 5),
@@ -51,7 +51,10 @@ def figure3() -> list[Panel]:
 
 def figure4() -> list[Panel]:
     def settings(objective: str, forward_looking: bool) -> dict[str, Options]:
-        options = FACTOR_OPTIONS | {"objective": objective, "forward_looking": forward_looking}
+        options: Options = FACTOR_OPTIONS | {
+            "objective": objective,
+            "forward_looking": forward_looking,
+        }
         prefix = "FL, " * forward_looking
         return {f"{prefix}on-policy": ON_POLICY | options, f"{prefix}MCDS": searching(**options)}
 

@@ -77,7 +77,7 @@ def _run(panel: paper.Panel, options: paper.Options, seed: int, steps: int, out:
     identity = repr((env.arguments, sorted(options.items())))
     run = out / "runs" / f"{hashlib.sha256(identity.encode()).hexdigest()[:10]}-seed{seed}"
     if not run.exists():
-        api.train(env, out=run, steps=steps, seed=seed, **options)
+        api.train(env, out=run, steps=steps, seed=seed, evaluate_every=-(-steps // 8), **options)
     elif RunFolder(run).result.get("steps", 0) < steps:
         api.resume(run, steps=max(steps, RunFolder(run).config["options"]["steps"]))
     return [line for line in RunFolder(run).metrics() if line["step"] <= steps]

@@ -101,11 +101,10 @@ class CompiledGraph(Graph):
 
     def readable(self, states: States) -> list[Any]:
         show = getattr(self.env, "readable", lambda state: jax.tree.map(np.ndarray.tolist, state))
-        leaves = self._structure.flatten_up_to(self._state(np.asarray(states)))
-        return [
-            show(jax.tree.unflatten(self._structure, [leaf[i, ...] for leaf in leaves]))
-            for i in range(len(states))
-        ]
+        batch = self._state(np.asarray(states))
+        if isinstance(batch, np.ndarray) and batch.ndim > 1:
+            return list(map(show, batch))
+        return [show(jax.tree.map(lambda x, i=i: x[i, ...], batch)) for i in range(len(states))]
 
     def encode(self, objects: Sequence[Any]) -> States:
         require(

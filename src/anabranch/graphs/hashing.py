@@ -19,7 +19,9 @@ CODES = 4
 
 def tokens(value: Any, place: tuple[Any, ...] = ()) -> Iterator[Hashable]:
     """A sequence's items by position, and a set's members without one."""
-    if isinstance(value, Set):
+    if isinstance(value, int | float):
+        yield place, value
+    elif isinstance(value, Set):
         yield from ((place, member) for member in value)
     elif isinstance(value, Mapping):
         for key, item in value.items():

@@ -35,7 +35,9 @@ def _ranks(log_rewards: Values) -> Values:
 def priorities(log_rewards: Values, losses: Values, by: Priority) -> Values:
     """The chance of replaying each object."""
     if by == "mixed":
-        return sum(priorities(log_rewards, losses, half) for half in ("reward", "rank")) / 2
+        return _normalised(
+            priorities(log_rewards, losses, "reward") + priorities(log_rewards, losses, "rank")
+        )
     if by == "loss":
         return _normalised(losses.astype(float))
     if by == "rank":

@@ -149,7 +149,7 @@ class DagSearch:
         push(*self._known_edges(), policy[dag.child != UNKNOWN], visits)
         return visits * policy[:, STOP]
 
-    def _known_edges(self) -> tuple[np.ndarray, ...]:
+    def _known_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An order of the nodes with parents first, each node's first edge, and the children."""
         child = self.dag.child
         known = child != UNKNOWN

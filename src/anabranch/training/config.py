@@ -91,6 +91,8 @@ class Config:
     """The share of each batch that your source proposes."""
     workers: int = 0
     """Processes that score a Python reward. 0 scores in this one."""
+    evaluate_every: int | None = None
+    """Steps between exact evaluations, at least. Default: they take under a fifth of the time."""
     mode_threshold: float | None = None
     """Count the distinct objects found whose log-reward is at least this."""
 

@@ -159,10 +159,11 @@ class Loop:
         return {name: value for line in self.lines[-8:] for name, value in line.items()}
 
     def _exact_is_due(self) -> bool:
-        """So seldom that it takes under a fifth of the time."""
         if not self._is_exact or self.evaluator.listing is None:
             return False
         last = max((line["step"] for line in self.lines if "tv" in line), default=0)
+        if self.config.evaluate_every:
+            return self.trainer.steps - last >= self.config.evaluate_every
         length = self.trainer.recent.measures(256)["length"]
         trained = (self.trainer.steps - last) * self.config.batch_size * length
         return trained >= len(self.evaluator.listing.states)

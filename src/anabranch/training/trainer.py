@@ -151,7 +151,7 @@ class Trainer:
         if self.is_fused:
             jax.block_until_ready(self._block(self.state, self._plans()[0], self._key, np.int32(0)))
             return
-        batch = self._next_batch()
+        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
         every = np.zeros(batch.actions.shape, np.float32)
         self._update(self.state, batch, Scores(every[:, 0], every if self.scores_states else None))
 
@@ -161,22 +161,23 @@ class Trainer:
 
     def propose(self) -> Trajectories:
         """The batch that the next step would train on."""
-        return Trajectories(*map(np.array, self._next_batch()))
+        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
+        return Trajectories(*map(np.array, batch))
 
     def update(self, batch: Trajectories) -> float:
         """Scores any trajectories, takes a step on them, and returns its loss."""
-        return float(self._train_on(batch).loss.mean())
+        state, record = self._train_on(self.state, batch)
+        return float(self._commit(state, _stacked([record])).loss.mean())
 
     def loss(self, batch: Trajectories) -> float:
-        _, stats = self._update(self.state, batch, self._score(batch))
-        return float(np.mean(stats.loss))
+        return float(np.mean(self._train_on(self.state, batch)[1].loss))
 
     def advance(self, most: int) -> Record:
-        """Takes from one to `most` steps. Raises BudgetSpent if the first cannot be paid for."""
-        if not self.is_fused:
-            return self._train_on(self._next_batch())
+        """Takes from one to `most` steps. Raises BudgetSpent at one that cannot be paid for."""
         plans, lasting = self._plans()
         count = min(most, lasting, BLOCK - self.steps % BLOCK)
+        if not self.is_fused:
+            return self._host_steps(plans, count)
         state, record = self._block(self.state, plans, self._key, np.int32(count))
         record = head(record, count)
         calls = record.length.sum() if self.scores_states else record.length.size
@@ -193,9 +194,6 @@ class Trainer:
             for i, (source, count) in enumerate(self.sources)
         ]
         return [plan for plan, _ in planned], min(steps for _, steps in planned)
-
-    def _next_batch(self) -> Trajectories:
-        return self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
 
     def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
         walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
@@ -220,12 +218,24 @@ class Trainer:
             rewards[visited] = self.scorer(batch.states[visited])
         return Scores(rewards[np.arange(len(rewards)), batch.length - 1], rewards)
 
-    def _train_on(self, batch: Trajectories) -> Record:
+    def _train_on(self, state: LearnerState, batch: Trajectories) -> tuple[LearnerState, Record]:
         on_host = Trajectories(*map(np.asarray, batch))
         scores = self._score(on_host)
-        state, stats = self._update(self.state, batch if self.model.compiled else on_host, scores)
-        record = _record(on_host, scores, stats)
-        return self._commit(state, Record(*(np.asarray(array)[None] for array in record)))
+        state, stats = self._update(state, batch if self.model.compiled else on_host, scores)
+        return state, _record(on_host, scores, stats)
+
+    def _host_steps(self, plans: list[Any], count: int) -> Record:
+        """Only scoring waits for the device. If it fails, the steps before it are kept."""
+        state, records = self.state, []
+        try:
+            for step in np.arange(self.steps, self.steps + count, dtype=np.int32):
+                batch = self._propose(state.params, plans, self._key, step)
+                state, record = self._train_on(state, batch)
+                records.append(record)
+        finally:
+            if records:
+                taken = self._commit(state, _stacked(records))
+        return taken
 
     def _fused_steps(self, state: LearnerState, plans: list[Any], key: Array, count: Array) -> Any:
         def one_step(i: Array, carry: tuple[LearnerState, Record]) -> tuple[LearnerState, Record]:
@@ -285,3 +295,9 @@ class Trainer:
 
 def _record(batch: Trajectories, scores: Scores, stats: Stats) -> Record:
     return Record(batch.ends, batch.length, batch.on_policy, scores.log_reward, *stats)
+
+
+def _stacked(records: list[Record]) -> Record:
+    return Record(
+        *(np.array([np.asarray(x) for x in field]) for field in zip(*records, strict=True))
+    )
