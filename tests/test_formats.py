@@ -95,6 +95,7 @@ def test_evidence_in_both_layouts(file):
         "\ufeffSequence;Reward\r\nAC;0,5\r\n\r\nNA;2\r\n;\r\nCA;0",
         "My assay, week 3\n\nid\tsequence\treward\n1\tAC\t0.5\n2\tNA\t2\n3\tCA\t0\n",
         "Title,,\n,,\n,word,score\n0, AC , 5e-1\n1,NA,2.0\n2,CA,0\n",
+        "sequence,reward\nAC,0.5\nNA,2\nCA,0\nTotal,2.5\n",
         "Exported by,someone\nid,sequence,reward\n1,AC,.5\n2,NA,2\n3,CA,0\n",
         'sep=,\n"reward","sequence",\n"0,5",AC,\n2,NA,\n0,CA,\n2,NA,\n',
         f"object,log_reward\nAC,{math.log(0.5)}\nNA,{math.log(2)}\nCA,-inf\n",

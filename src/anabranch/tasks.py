@@ -103,6 +103,8 @@ def spanned_by(words: list[str]) -> dict[str, Any]:
     require(
         "[" not in letters, "the table's objects are not sequences; name their space as the task"
     )
+    for word in words:
+        require(word.isprintable() and " " not in word, f"the sequence {word!r} has a blank in it")
     lengths = [len(word) for word in words]
     return {
         "alphabet": "".join(sorted(letters)),

@@ -135,7 +135,9 @@ class CampaignOptions:
         if words is None or (self.folder / "campaign.json").exists():
             require(not given, "the options of a space need --task")
             return None
-        return tasks.build("sequences", unscored=True, **tasks.spanned_by(words) | given)
+        space = tasks.spanned_by(words) | given
+        print("The space is the sequences with", json.dumps(space), file=sys.stderr)
+        return tasks.build("sequences", unscored=True, **space)
 
 
 @Parameter(name="*", group=Group("General", sort_key=0))

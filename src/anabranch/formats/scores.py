@@ -16,7 +16,10 @@ def object_column(table: Table) -> int:
     named = [titles.index(title) for title in OBJECT_TITLES if title in titles]
     unlabelled = [i for i, title in enumerate(titles) if title not in LABEL_TITLES]
     worded = [i for i in unlabelled if not table.has_numbers(i)]
-    return (named or worded or unlabelled or [0])[0]
+    # Words of digits, such as 0110, can be told from scores only by their place.
+    found = named or worded or [0] * (len(titles) == 2)
+    require(found, f"{table.path}: no column holds the objects; name one `object` or `sequence`")
+    return found[0]
 
 
 def objects_in(table: Table, column: int) -> list[str]:

@@ -15,6 +15,8 @@ from anabranch.formats.text import read_text
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-"])
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# Not in capitals, where it could be a peptide.
+_SUMMARY = re.compile(r"([Gg]rand )?([Tt]otal|TOTAL|[Ss]um|[Mm]ean|[Aa]verage):?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -42,7 +44,7 @@ class Table(NamedTuple):
         """A column with a decimal point or a decimal comma; a missing cell is NaN."""
         cells = [row[column] for row in self.rows]
         if words_are_missing:
-            cells = [cell if re.match(r"[^\w#]*\d", cell) else "" for cell in cells]
+            cells = [cell if re.match(r"[^#]*\d", cell) else "" for cell in cells]
         commas = [cell for cell in cells if "," in cell]
         unclear = bool(commas) and (
             any("." in cell for cell in cells) or all(map(_MAYBE_THOUSANDS.fullmatch, commas))
@@ -95,7 +97,7 @@ def _separator(text: str) -> str:
 
 
 def read_table(path: str | Path, encoding: str | None = None) -> Table:
-    """A table of two or more columns, under any title rows."""
+    """A table of two or more columns, under any title rows and above any totals."""
     text = read_text(path, encoding or "utf-8-sig")
     try:
         rows = list(_rows(text, _separator(text)))
@@ -114,6 +116,8 @@ def read_table(path: str | Path, encoding: str | None = None) -> Table:
         _number(header[named[-1]]) is None,
         f"{path}, line {header_line}: expected a header row of column names",
     )
+    while body and _SUMMARY.fullmatch(next(filter(None, body[-1][1]))):
+        body.pop()
     require(body, f"{path}: the table has no rows")
     for line, row in body:
         if any(row[named[-1] + 1 :]):
