@@ -36,6 +36,8 @@ def test_the_budget_is_never_overrun(recipe, budget):
     sampler.evaluate()
     assert budget - 32 <= len(score.calls) == sampler.reward_calls <= budget
     assert sampler.result["stopped_by"] == "reward_calls"
+    assert recipe == "paper" or sampler.result["steps"] >= 512
+    sampler.search().run(300)
 
 
 def test_a_jax_reward_counts_trajectories_or_under_a_budget_distinct_objects():

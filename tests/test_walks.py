@@ -169,7 +169,7 @@ def test_a_full_memory_takes_a_better_object_and_shares_no_array():
 )
 def test_variants_are_objects_and_mostly_new(env):
     graph, rng = walker_of(env, width=8).model.graph, np.random.default_rng(0)
-    first = Variants(graph)(graph.roots[[0] * 200], rng)
+    first = Variants(graph).at_random(200, rng)
     second = Variants(graph)(first, rng)
     assert np.asarray(graph.masks(np.vstack([first, second])).legal)[:, -1].all()
     assert (first != second).any(axis=1).mean() > 0.5

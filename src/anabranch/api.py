@@ -64,7 +64,21 @@ def train(
         folder = RunFolder.create(out, tasks.describe(env), config, data)
         trainer.scorer.ledger.path = folder.ledger().path
     with locked(folder.path) if folder else nullcontext(), progress_bar(progress) as on_status:
-        return Loop(trainer, folder, started, callback, on_status).run()
+        try:
+            return Loop(trainer, folder, started, callback, on_status).run()
+        except BaseException as error:
+            if (
+                not trainer.scorer.is_free
+                and not folder
+                and (ledger := trainer.scorer.ledger).values
+            ):
+                error.scores = ledger.given | {
+                    t: ledger.values[i] for t, i in ledger.positions.items()
+                }  # type: ignore[attr-defined]
+                error.add_note(
+                    "The scores so far are in this error's `scores`, which `data=` takes."
+                )
+            raise
 
 
 def resume(

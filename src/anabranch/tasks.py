@@ -11,6 +11,7 @@ from anabranch.envs.rewards import TableReward
 from anabranch.envs.space import Space
 from anabranch.errors import InputError, require
 from anabranch.formats.code import describe_failure, load_named, names_code
+from anabranch.formats.scores import TABLE_SUFFIXES
 from anabranch.formats.text import plain
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
@@ -27,7 +28,6 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
 SPACES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind for kind in (envs.FactorGraph, *BUILT_IN.values()) if inspect.isclass(kind)
 }
-TABLES = (".csv", ".tsv", ".txt")
 
 
 def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
@@ -43,7 +43,7 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
         return _call(task, lambda: _user_environment(task), options)
     if suffix == ".uai":
         return _call(task, envs.FactorGraph.read, options | {"path": task})
-    if suffix in TABLES:
+    if suffix in TABLE_SUFFIXES:
         table = _reward(task, options)
         found = spanned_by(list(table.log_rewards)) | options | {"log_reward": table}
         return _call(task, envs.Sequences, found)

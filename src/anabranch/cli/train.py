@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -38,10 +39,20 @@ def train(
         A CSV table of objects scored before, which cost no calls. A column named log_reward
         holds log R, and any other R.
     """
+    scored = None
+    if data is not None:
+        from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
+
+        scored = read_log_rewards(data, task_options.column, task_options.encoding)
+        if not any(
+            Path(name).suffix.lower() in TABLE_SUFFIXES
+            for name in (task, task_options.reward or "")
+        ):
+            task_options = replace(task_options, column=None, encoding=None)
     env, out = task_options.build(task), out or _free_folder(task)
     with saved_on_interrupt(out):
         sampler = ab.train(
-            env, out=out, data=data, progress=True, started=STARTED, **options.given()
+            env, out=out, data=scored, progress=True, started=STARTED, **options.given()
         )
     return summary(sampler, general)
 

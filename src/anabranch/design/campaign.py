@@ -17,7 +17,7 @@ from anabranch.envs import Conditional, Mutants, Sequences
 from anabranch.errors import require
 from anabranch.formats.lines import append_lines, read_lines
 from anabranch.formats.tables import write_table
-from anabranch.formats.text import as_text
+from anabranch.formats.text import as_text, from_text
 from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import require_objects
 from anabranch.sampling.variants import Variants
@@ -54,7 +54,7 @@ def _remembering(env: Any) -> Any:
     def encode(obj: Any) -> Any:
         if as_text(obj) in shown:
             return shown[as_text(obj)]
-        return env.encode(obj) if hasattr(env, "readable") else obj
+        return env.encode(obj) if hasattr(env, "readable") else from_text(obj, env.start())
 
     # The environment's class may be frozen.
     vars(other).update(readable=readable, encode=encode)
@@ -164,8 +164,8 @@ class Campaign:
 
     def _candidates(self, n: int, seed: int) -> tuple[States, Values]:
         if not (measured := self.measurements):
-            rng, roots = np.random.default_rng(seed), self.graph.roots[[0] * (20 * n + 256)]
-            return Variants(self.graph)(roots, rng), np.zeros(len(roots))
+            states = Variants(self.graph).at_random(20 * n + 256, np.random.default_rng(seed))
+            return states, np.zeros(len(states))
         texts = sorted(measured, key=lambda text: -self.sign * np.mean(measured[text]))
         objects = self.graph.readable(states := self.graph.encode(texts))
         values = self.sign * np.array([np.mean(measured[text]) for text in texts])

@@ -62,11 +62,12 @@ class Drawer:
         )
 
     def _each(self, walk: Array, params: Params, seed: int, states: States, *more: Array) -> Array:
-        key = jax.random.key(seed)
-        parts = [
-            head(walk(params, jax.random.fold_in(key, i), piece, *more), count)
-            for i, (count, (piece,)) in enumerate(chunks(self.lanes, states))
-        ]
+        key, graph, parts = jax.random.key(seed), self.model.graph, []
+        mark = graph.mark()
+        for i, (count, (piece,)) in enumerate(chunks(self.lanes, states)):
+            parts.append(head(walk(params, jax.random.fold_in(key, i), piece, *more), count))
+            if graph.is_crowded():
+                graph.retain(np.concatenate([getattr(part, "ends", part) for part in parts]), mark)
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
     def objects(

@@ -60,9 +60,11 @@ class Evaluator:
     @cached_property
     def listing(self) -> Listing | None:
         try:
-            return list_states(self.graph)
+            listing = list_states(self.graph)
         except TooLarge:
             return None
+        self.graph.pin(listing.states)
+        return listing
 
     @cached_property
     def target(self) -> exact.Target | None:

@@ -48,7 +48,7 @@ def exact_log_prob(model: Model, params: Params, distinct: States) -> Float[np.n
         edges[by_parent[span]] = log_pf[parents[span] - done, listing.actions[by_parent[span]]]
         stops[done : done + count] = log_pf[:count, STOP]
         done += count
-    is_root = np.diff(listing.first_edge) == 0
+    is_root = (listing.states == model.graph.roots[0]).all(axis=1)
     log_visits = np.where(is_root, 0, -np.inf)
     _pull(listing.order, listing.first_edge, listing.targets, edges, log_visits)
     return (log_visits + stops)[: len(distinct)]

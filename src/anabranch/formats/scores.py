@@ -6,6 +6,7 @@ from pathlib import Path
 from anabranch.errors import InputError, require
 from anabranch.formats.tables import Table, read_table
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 OBJECT_TITLES = ("object", "sequence", "seq", "variant", "smiles")
 LABEL_TITLES = ("id", "name", "well", "plate", "sample", "date")
 

@@ -43,7 +43,8 @@ def plain(value: Any) -> Any:
     if hasattr(value, "__array__"):
         return np.asarray(value).tolist()
     if dataclasses.is_dataclass(value):
-        return [plain(getattr(value, f.name)) for f in dataclasses.fields(value) if f.compare]
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return [type(value).__name__, *(plain(getattr(value, name)) for name in fields)]
     if type(value).__repr__ is object.__repr__:
         # The default repr is an address, which another object may reuse.
         return [type(value).__name__, plain(value.__getstate__())]
@@ -57,3 +58,26 @@ def as_json(value: Any) -> str:
 def as_text(value: Any) -> str:
     """How an object reads in a CSV file, a report or a message."""
     return value if isinstance(value, str) else as_json(value)
+
+
+def from_text(obj: Any, like: Any) -> Any:
+    """Undoes `as_text`, given an example of the type. Anything but text is left as it is."""
+    if not isinstance(obj, str) or isinstance(like, str):
+        return obj
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    try:
+        value, kind = frozen(json.loads(obj)), type(like)
+        if dataclasses.is_dataclass(like):
+            return kind(*value[1:])
+        return (
+            kind(*value)
+            if hasattr(like, "_fields")
+            else kind(value)
+            if kind is frozenset
+            else value
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{obj!r} does not read like {as_text(like)}") from error

@@ -51,6 +51,7 @@ class Graph(Protocol):
     shapes: Shapes
     min_steps: int
     max_steps: int
+    depth: int  # of the longest path, as far as that is known
     has_energy: bool
     reward: Reward
 
@@ -83,12 +84,19 @@ class Graph(Protocol):
     def fetch(self, stored: np.ndarray) -> States:
         return stored.astype(np.int32)
 
+    # A graph that holds its states in memory forgets those not in use.
+
     def is_crowded(self) -> bool:
-        """Whether it holds so many states that it should `retain` only those in use."""
         return False
 
-    def retain(self, states: States) -> None:
-        return
+    def mark(self) -> int:
+        return 0
+
+    def pin(self, states: States) -> None:
+        """These are never forgotten."""
+
+    def retain(self, states: States, since: int = 0) -> None:
+        """Forgets all others that were met after a mark."""
 
 
 def parents(graph: Graph, states: States, incoming: Bool[Array, "n slots"]) -> tuple[Array, Array]:

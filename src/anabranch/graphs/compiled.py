@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 
 from anabranch.arrays import STOP, Array, States
 from anabranch.envs.rewards import JaxReward, PythonReward, Reward, TableReward
+from anabranch.envs.space import parse
 from anabranch.errors import BrokenEnvironment, InputError, require
 from anabranch.formats.code import describe_failure
 from anabranch.formats.text import as_text
@@ -31,6 +32,7 @@ class CompiledGraph(Graph):
             require(hasattr(env, name), f"a JAX environment needs `{name}`")
         self.env = env
         self.min_steps, self.max_steps = getattr(env, "min_steps", 0), int(env.max_steps)
+        self.depth = self.max_steps
         self.has_energy = hasattr(env, "energy")
         is_wrapped = isinstance(env.log_reward, JaxReward | PythonReward | TableReward)
         self.reward: Reward = env.log_reward if is_wrapped else JaxReward(env.log_reward)
@@ -114,7 +116,7 @@ class CompiledGraph(Graph):
         states = np.empty((len(objects), self.roots.shape[1]), np.int32)
         for i, obj in enumerate(objects):
             try:
-                row = self._row(self.env.encode(obj) if hasattr(self.env, "encode") else obj, np)
+                row = self._row(getattr(self.env, "encode", parse)(obj), np)
                 states[i] = row.reshape(states[i].shape)
             except (ValueError, TypeError, OverflowError) as error:
                 raise InputError(f"{as_text(obj)} is not in the space: {error}") from error

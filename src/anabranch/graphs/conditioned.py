@@ -25,7 +25,7 @@ class ConditionedGraph(Graph):
             "a JAX reward needs a JAX environment, and goals that are numbers or vectors",
         )
         self.compiled, self.reward = inner.compiled, inner.reward
-        self.min_steps, self.max_steps = inner.min_steps, inner.max_steps
+        self.min_steps, self.max_steps, self.depth = inner.min_steps, inner.max_steps, inner.depth
         self.has_energy = inner.has_energy and not self.has_goals
         self._features = env.features(conditions).astype(np.float32)
         *axes, last = inner.shapes.features
@@ -89,8 +89,14 @@ class ConditionedGraph(Graph):
     def is_crowded(self) -> bool:
         return self.inner.is_crowded()
 
-    def retain(self, states: States) -> None:
-        self.inner.retain(states[:, 1:])
+    def mark(self) -> int:
+        return self.inner.mark()
+
+    def pin(self, states: States) -> None:
+        self.inner.pin(states[:, 1:])
+
+    def retain(self, states: States, since: int = 0) -> None:
+        self.inner.retain(states[:, 1:], since)
 
 
 def _join(conditioned: States, inner: States) -> States:

@@ -32,6 +32,7 @@ def tokens(value: Any, place: tuple[Any, ...] = ()) -> Iterator[Hashable]:
             yield from tokens(item, (*place, position))
     elif dataclasses.is_dataclass(value):
         fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        yield place, type(value).__name__
         yield from tokens({name: getattr(value, name) for name in fields}, place)
     elif hasattr(value, "__dict__") and type(value).__repr__ is object.__repr__:
         yield from tokens(vars(value), place)

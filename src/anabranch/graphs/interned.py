@@ -3,14 +3,13 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from anabranch.errors import BrokenEnvironment, InputError, require
 from anabranch.formats.code import describe_failure
-from anabranch.formats.text import as_json, as_text
+from anabranch.formats.text import as_json, as_text, from_text
 
 MAX_LISTED = 200_000
 MAX_STEPS = 10_000
@@ -41,7 +40,8 @@ class Interner:
         self.is_tree = bool(getattr(env, "is_tree", False)) and not self.has_parents
         self.by_state: dict[Any, Node] = {}
         self.by_number: dict[int, Node] = {}
-        self._numbers = count()
+        self.pinned: set[int] = set()
+        self.count = 0
         self._text = lru_cache(1 << 16)(as_json)
         self.root = self.node(self.call("start"))
         self.root.path = ()
@@ -66,11 +66,14 @@ class Interner:
         if node is None:
             # Sorted, so that a stored path does not depend on the order of a set.
             actions = self.call("actions", state, then=lambda a: sorted(set(a), key=self._text))
+            if len(set(map(self._text, actions))) < len(actions):
+                raise BrokenEnvironment(f"two different actions of {state!r} read the same")
             stops = self.call("can_stop", state) if hasattr(self.env, "can_stop") else not actions
             if not (actions or stops):
                 raise BrokenEnvironment(f"dead end: {state!r} has no action and cannot stop")
             incoming = self.call("parents", state, then=self._edges) if self.has_parents else []
-            node = Node(next(self._numbers), state, actions, bool(stops), incoming)
+            node = Node(self.count, state, actions, bool(stops), incoming)
+            self.count += 1
             self.by_state[state] = self.by_number[node.number] = node
         return node
 
@@ -152,15 +155,19 @@ class Interner:
             hasattr(self.env, "encode") or not hasattr(self.env, "readable"),
             "give the environment an `encode` method, the inverse of its `readable`",
         )
-        state = self.call("encode", obj) if hasattr(self.env, "encode") else obj
+        state = (
+            self.call("encode", obj)
+            if hasattr(self.env, "encode")
+            else from_text(obj, self.root.state)
+        )
         if not self.has_parents and state not in self.by_state:
             advice = "; add `parents`, so that it can be walked back" if self.is_tree else ""
             raise InputError(f"no known path leads to {as_text(obj)}{advice}")
         return self.node(state)
 
-    def retain(self, numbers: Sequence[int]) -> None:
-        kept = {self.root.number: self.root}
-        for number in numbers:
+    def retain(self, numbers: Sequence[int], since: int) -> None:
+        kept = {n: node for n, node in self.by_number.items() if n < max(since, 1)}
+        for number in [*numbers, *self.pinned]:
             node = self.by_number[number]
             while node.number not in kept:
                 kept[node.number] = node

@@ -21,6 +21,7 @@ class PythonGraph(Graph):
     compiled = False
     min_steps = 0
     max_steps = MAX_STEPS
+    depth = 1
 
     def __init__(self, env: Any) -> None:
         self.env, self.interner = env, Interner(env)
@@ -54,7 +55,7 @@ class PythonGraph(Graph):
                 if len(path) > MAX_STEPS:
                     raise BrokenEnvironment(f"every path must end within {MAX_STEPS:,} steps")
                 path.add(node)
-            seen |= path
+            seen, self.depth = seen | path, max(self.depth, len(path) - 1)
         return seen
 
     def _nodes(self, states: States) -> list[Node]:
@@ -142,8 +143,14 @@ class PythonGraph(Graph):
     def is_crowded(self) -> bool:
         return len(self.interner.by_number) > self._crowd
 
-    def retain(self, states: States) -> None:
-        self.interner.retain(states[:, 0].tolist())
+    def mark(self) -> int:
+        return self.interner.count
+
+    def pin(self, states: States) -> None:
+        self.interner.pinned.update(states[:, 0].tolist())
+
+    def retain(self, states: States, since: int = 0) -> None:
+        self.interner.retain(states[:, 0].tolist(), since)
         self._crowd = len(self.interner.by_number) + SPARE_STATES
 
 

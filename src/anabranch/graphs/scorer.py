@@ -1,6 +1,8 @@
 """Calls the reward: counted, checked, within a budget, and never twice for a costly object."""
 
+import math
 import threading
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,7 @@ from jaxtyping import Bool, Float
 
 from anabranch.arrays import Array, States, in_chunks
 from anabranch.envs.rewards import JaxReward, PythonReward, TableReward
-from anabranch.errors import BrokenReward, require
+from anabranch.errors import BrokenEnvironment, BrokenReward, require
 from anabranch.graphs.base import Graph
 from anabranch.graphs.calls import Arguments, arguments_text, as_log_reward, call_each
 from anabranch.graphs.compiled import trace
@@ -20,6 +22,10 @@ LogRewards = Float[Array, " n"]
 
 class BudgetSpent(Exception):
     """Scoring these objects would overrun the budget. None of them was scored."""
+
+
+class Stopped(Exception):
+    """Scoring was cut short. What it had paid for is in the ledger."""
 
 
 class Scorer:
@@ -54,6 +60,11 @@ class Scorer:
         self._counting = threading.Lock()
         # How far into the ledger this run has read. After a crash, the ledger is ahead of it.
         self.used = 0
+        # The part of the budget that training may have used by now.
+        self.allowance = math.inf if budget is None else budget
+        # Asked between a Python reward's calls; if it says yes, scoring ends with Stopped.
+        self.should_stop: Callable[[], bool] = lambda: False
+        self._named: dict[str, Arguments] = {}
         self._compiled = jax.jit(self._jax_reward, inline=True)
         if self.is_jax:
             shape = trace("log_reward", self._jax_reward, graph.roots[:1]).shape
@@ -70,9 +81,14 @@ class Scorer:
         other.fused_calls = self.fused_calls
         return other
 
+    def unlimited(self) -> "Scorer":
+        other = self.on(self.graph)
+        other.budget, other.is_fused = None, self.is_fused
+        return other
+
     def affordable(self, count: int) -> int:
-        """As many of `count` new objects as the budget allows, but at least one."""
-        return count if self.budget is None else min(count, max(self.budget - self.used, 1))
+        """As many of `count` new objects as the allowance leaves room for."""
+        return int(np.clip(self.allowance - self.used, 0, count))
 
     def _jax_reward(self, states: States) -> LogRewards:
         assert isinstance(self.reward, JaxReward)
@@ -108,14 +124,13 @@ class Scorer:
 
     def is_known(self, states: States) -> Bool[np.ndarray, " n"]:
         """Where `inspect` would cost nothing."""
-        if self.is_free:
-            return np.ones(len(states), bool)
+        return self.is_free | self.was_read(states, len(self.ledger.values))
+
+    def was_read(self, states: States, reach: int) -> Bool[np.ndarray, " n"]:
+        """Where the score was given, or lies within the first `reach` of the ledger."""
+        positions, given = self.ledger.positions, self.ledger.given
         return np.array(
-            [
-                t in self.ledger.positions or t in self.ledger.given
-                for t in self._describe(states)[0]
-            ],
-            bool,
+            [t in given or positions.get(t, reach) < reach for t in self._describe(states)[0]], bool
         )
 
     def _pay(self, states: States, budget: int | None) -> tuple[LogRewards, int]:
@@ -131,6 +146,8 @@ class Scorer:
         if isinstance(self.reward, PythonReward):
             for rows, values in call_each(self.reward, [arguments[i] for i in new], self.workers):
                 self.ledger.add([texts[new[i]] for i in rows], values)
+                if not self.workers and self.should_stop():
+                    raise Stopped
         elif new:
             self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())
         found = [positions.get(text, -1) for text in texts]
@@ -145,9 +162,17 @@ class Scorer:
 
     def _describe(self, states: States) -> tuple[list[str], list[Arguments]]:
         if self.is_jax:
-            return [str(row) for row in states.tolist()], []
+            is_tempered = not getattr(self.graph, "has_goals", True)
+            return [str(row) for row in states[:, is_tempered:].tolist()], []
         arguments = list(zip(*self.graph.reward_arguments(states), strict=True))
-        return [arguments_text(row) for row in arguments], arguments
+        texts = [arguments_text(row) for row in arguments]
+        for text, row in zip(texts, arguments, strict=True) if not self.graph.compiled else ():
+            if self._named.setdefault(text, row)[0] != row[0]:
+                raise BrokenEnvironment(
+                    f"two different states read {text}, so they would share a reward; "
+                    "make states of tuples, frozensets and dataclasses, or mend their repr"
+                )
+        return texts, arguments
 
     def _look_up(self, states: States) -> LogRewards:
         if isinstance(self.reward, TableReward):

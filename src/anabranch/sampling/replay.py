@@ -91,8 +91,8 @@ class Replay(Source):
         wanted, parents = math.ceil(self.variants_per_step * PERIOD), np.zeros(0, int)
         if not len(memory):
             wanted = wanted or len(graph.roots)
-            starts = graph.roots[np.arange(SURPLUS * wanted) % len(graph.roots)]
-        elif not wanted:
+            made = self.variants.at_random(SURPLUS * wanted, rng)
+        elif not context.scorer.affordable(wanted):
             return
         else:
             # About half of an object's nearest neighbours.
@@ -103,8 +103,8 @@ class Replay(Source):
                 return _normalised(worn / (10 + _ranks(memory.log_rewards[rows])) ** 2)
 
             parents = _draw(context, rng, SURPLUS * wanted, promise)
-            starts = memory.states[parents]
-        found = memory.unseen(self.variants(starts, rng))[: context.scorer.affordable(wanted)]
+            made = self.variants(memory.states[parents], rng)
+        found = memory.unseen(made)[: context.scorer.affordable(wanted)]
         log_rewards = context.scorer(found)
         np.add.at(memory.tries, parents, 1)
         memory.add(found, log_rewards)

@@ -5,6 +5,7 @@ deleting one shifts a word; and a run of copies is a jump along one axis of a gr
 """
 
 from collections.abc import Callable
+from itertools import chain, repeat
 from typing import Any
 
 import jax
@@ -34,22 +35,38 @@ class Variants:
         self._take_apart, self._build = fuse(self._undo_all), fuse(self._follow)
 
     def __call__(self, objects: States, rng: np.random.Generator) -> States:
-        """One variant of each. From a root it is an object built at random."""
+        """One variant of each."""
+        roots, undone = self._take_apart(objects, self._uniforms(len(objects), rng))
+        longest = max(len(undone), self.graph.depth)
+        paths = (path[path != STOP][::-1].tolist() for path in np.asarray(undone).T)
+        return self._built(roots, [_edited(path, longest, rng) for path in paths], rng)
+
+    def at_random(self, count: int, rng: np.random.Generator) -> States:
+        """Random walks of random lengths, from each root in turn."""
+        roots = self.graph.roots[np.arange(count) % len(self.graph.roots)]
+        return self._built(
+            roots, [[ANY] * n for n in rng.integers(self.graph.depth + 1, size=count)], rng
+        )
+
+    def _uniforms(self, lanes: int, rng: np.random.Generator) -> Any:
         time = max(self.graph.max_steps, 1)
-        roots, undone = self._take_apart(objects, rng.random((time, len(objects)), np.float32))
-        # A host loop ends with the longest path, which may be far below the limit.
-        longest = len(undone)
-        scripts = np.full((time, len(objects)), STOP, np.int32)
-        for lane, backwards in enumerate(np.asarray(undone).T):
-            script = _edited(backwards[backwards != STOP][::-1].tolist(), longest, rng)[:time]
-            scripts[: len(script), lane] = script
-        return np.asarray(self._build(roots, scripts, rng.random(scripts.shape, np.float32)))
+        if self.graph.compiled:
+            return rng.random((time, lanes), np.float32)
+        return (rng.random(lanes, np.float32) for _ in range(time))
+
+    def _built(self, roots: States, scripts: list[list[int]], rng: np.random.Generator) -> States:
+        time = max(self.graph.max_steps if self.graph.compiled else max(map(len, scripts)), 1)
+        rows = np.full((time, len(roots)), STOP, np.int32)
+        for lane, script in enumerate(scripts):
+            rows[: len(script), lane] = script[:time]
+        endless = rows if self.graph.compiled else chain(rows, repeat(np.full(len(roots), STOP)))
+        return np.asarray(self._build(roots, endless, self._uniforms(len(roots), rng)))
 
     def _scan(self, move: Callable[..., Any], carry: Any, *rows: Array) -> tuple[Any, Scripts]:
         if self.graph.compiled:
             return jax.lax.scan(lambda carry, row: move(carry, *row), carry, rows)
         taken = []
-        for row in zip(*rows, strict=True):
+        for row in zip(*rows, strict=False):
             carry, actions = move(carry, *row)
             taken.append(actions)
             if (actions == STOP).all():
@@ -78,7 +95,9 @@ class Variants:
             actions = xp.where(fits, wanted, _one_of(legal[:, :STOP], uniform))
             return (self.graph.step(states, actions)[0], actions), actions
 
-        return self._scan(step, (roots, scripts[0]), scripts, uniforms)[0][0]
+        return self._scan(step, (roots, np.full(len(roots), STOP, np.int32)), scripts, uniforms)[0][
+            0
+        ]
 
 
 def _edited(script: list[int], longest: int, rng: np.random.Generator) -> list[int]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from anabranch.errors import InputError
 from anabranch.evaluation.evaluator import Measures, Snapshot
-from anabranch.graphs.scorer import BudgetSpent
+from anabranch.graphs.scorer import BudgetSpent, Stopped
 from anabranch.training import stopping
 from anabranch.training.folder import RunFolder, finite
 from anabranch.training.sampler import CHEAP_SAMPLES, Sampler
@@ -71,15 +71,22 @@ class Loop:
         self._reserve = 0.0  # seconds, for the last evaluation
 
     def run(self) -> Sampler:
+        scorer = self.trainer.scorer
         with _catching_interrupt() as interrupted:
             try:
+                scorer.should_stop = lambda: interrupted.is_set() or self._is_late(time.monotonic())
                 reason = self._train(interrupted)
             except BudgetSpent:
                 reason = "reward_calls"
+            except Stopped:
+                reason = "seconds"
+                self._is_exact &= scorer.is_free or "target" in vars(self.evaluator)
             except InputError:
                 with suppress(InputError):
                     self._checkpoint()
                 raise
+            finally:
+                scorer.should_stop = lambda: False
             if interrupted.is_set():
                 self._checkpoint()
                 raise KeyboardInterrupt
@@ -88,8 +95,8 @@ class Loop:
     def _prepare(self) -> None:
         """Compiles, and learns how long an evaluation takes."""
         if self.config.seconds:
-            # Listing takes about 4 microseconds a state.
-            self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / 4e-6)
+            each = 4e-6 if self.trainer.model.compiled else 1e-4  # seconds to list a state
+            self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / each)
         first = Snapshot(self.trainer.params)
         if self.trainer.is_fused:
             with ThreadPoolExecutor(1) as thread:
@@ -118,7 +125,7 @@ class Loop:
             now, step = time.monotonic(), trainer.steps
             if config.steps is not None and step >= config.steps:
                 return "steps"
-            if now >= self._deadline - self._reserve and step:
+            if self._is_late(now) and step:
                 return "seconds"
             if config.steps is None and config.seconds is None and self._has_converged():
                 return "converged"
@@ -137,6 +144,9 @@ class Loop:
             if self.on_status:
                 self.on_status(Status(trainer.steps, self._share_done(began), self._latest()))
         return "interrupted"
+
+    def _is_late(self, now: float) -> bool:
+        return now >= self._deadline - self._reserve
 
     def _has_converged(self) -> bool:
         is_new = self.lines and self.lines[-1]["step"] == self.trainer.steps

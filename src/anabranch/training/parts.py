@@ -109,7 +109,8 @@ def build_sources(config: Any, model: Model, scorer: Scorer) -> list[tuple[Sourc
     replayed, perturbed = int(config.replay_mix * count + 1e-9), int(config.thompson_mix * count)
     guided = min(math.ceil(config.search_mix * count), count - replayed - perturbed)
     require(
-        replayed or not config.local_search, "local search feeds replay, so it needs replay_mix"
+        config.replay_mix or not config.local_search,
+        "local search feeds replay, so it needs replay_mix",
     )
     forward = OnPolicy(config.epsilon, config.sampling_temperature)
     if guided:

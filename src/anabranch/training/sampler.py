@@ -26,6 +26,8 @@ class Sampler:
 
     def __init__(self, evaluator: Evaluator, snapshot: Snapshot, seed: int) -> None:
         self.evaluator, self.snapshot, self.params = evaluator, snapshot, snapshot.params
+        if snapshot.recall:
+            evaluator.graph.pin(snapshot.recall.states)
         # What `train --json` prints, and one dictionary for each line of metrics.
         self.result: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
@@ -61,6 +63,8 @@ class Sampler:
     def log_prob(self, objects: Sequence[Any], *, condition: Any = None) -> Float[np.ndarray, " n"]:
         """Exact while the objects' ancestors can be listed, else estimated from 64 paths each.
 
+        For a recalled object, that means the ancestors of all recalled objects; past the limit,
+        their joint chance is estimated, to about 10% or better.
         It is -inf for what the space can spell but never gives, such as a word that is too short.
         """
         require(not isinstance(objects, str), "log_prob takes a list of objects")
@@ -108,7 +112,13 @@ class Sampler:
     ) -> Search:
         """A new search whose estimates come from this model."""
         return Search.of(
-            self.evaluator.model, self.params, self.evaluator.scorer, mode, workers, seed, rule
+            self.evaluator.model,
+            self.params,
+            self.evaluator.scorer.unlimited(),
+            mode,
+            workers,
+            seed,
+            rule,
         )
 
     def given(self, condition: Any) -> tuple[Evaluator, Snapshot]:

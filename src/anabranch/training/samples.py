@@ -16,6 +16,7 @@ from anabranch.graphs.scorer import Scorer
 class Samples:
     def __init__(self, states: States, scorer: Scorer) -> None:
         self.states, self._scorer = states, scorer
+        scorer.graph.pin(states)
 
     def __len__(self) -> int:
         return len(self.states)

@@ -26,7 +26,9 @@ def has_converged(lines: list[Line]) -> bool:
     lines = [line for line in lines if is_scheduled(line["step"])]
     if not lines:
         return False
-    last, name = lines[-1], "tv" if any("tv" in line for line in lines) else "tv_bound"
+    logged = {name for line in lines for name in line}
+    # Without walks on the policy itself, only the loss is known.
+    last, name = lines[-1], next(name for name in ("tv", "tv_bound", "loss") if name in logged)
     is_good = last.get("tv", 1) <= GOOD_TV and last.get("tv_policy", 1) <= GOOD_POLICY_TV
     if is_good or last["step"] >= MAX_STEPS:
         return True

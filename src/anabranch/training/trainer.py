@@ -20,6 +20,7 @@ from anabranch.graphs.listing import log_size
 from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Params
 from anabranch.sampling.memory import Memory
+from anabranch.sampling.replay import Replay
 from anabranch.sampling.sources import Context
 from anabranch.sampling.trajectories import Trajectories, concatenate
 from anabranch.sampling.walks import Walker
@@ -33,6 +34,8 @@ from anabranch.training.sampler import Sampler
 
 # The most steps in one compiled call. The memory is trimmed only at multiples of it.
 BLOCK = 32
+# Where there is replay, a small budget of calls is made to last this many steps.
+PACE_STEPS, FIRST_CALLS = 512, 32
 
 
 class Record(NamedTuple):
@@ -137,7 +140,7 @@ class Trainer:
             raw = self.memory.log_rewards / self.scorer.temper(
                 self.memory.states, np.ones(len(self.memory))
             )
-            measures["modes"] = int((raw >= threshold).sum())
+            measures["modes"] = int((raw >= threshold - 1e-6 * abs(threshold)).sum())
         return measures | self.recent.measures(max(trajectories // 8, 256))
 
     def best(self, count: int) -> list[tuple[str, float]]:
@@ -186,6 +189,7 @@ class Trainer:
 
     def _plans(self) -> tuple[list[Any], int]:
         """Each source's plan, and for how many steps they all hold."""
+        self._pace(self.steps)
         walker, step = Walker(self.model, self.state.params), self.steps
         planned = [
             source.plan(
@@ -194,6 +198,21 @@ class Trainer:
             for i, (source, count) in enumerate(self.sources)
         ]
         return [plan for plan, _ in planned], min(steps for _, steps in planned)
+
+    def _pace(self, step: Array) -> bool:
+        """Sets the allowance, and says whether it could hold back this step's batch."""
+        budget, scorer = self.config.reward_calls, self.scorer
+        if budget is None or self.scores_states or not isinstance(self.sources[-1][0], Replay):
+            return False
+        scorer.allowance = min(budget, FIRST_CALLS + budget * int(step) // PACE_STEPS)
+        return step < PACE_STEPS and scorer.used + self.config.batch_size > scorer.allowance
+
+    def _within_allowance(self, batch: Trajectories) -> Trajectories:
+        """Repeats known trajectories in place of those that cannot be paid for yet."""
+        is_new = ~self.scorer.was_read(batch.ends, self.scorer.used)
+        kept = ~is_new | (np.cumsum(is_new) <= self.scorer.affordable(len(is_new)))
+        rows = np.resize(np.flatnonzero(kept), len(kept))
+        return Trajectories(*(field[rows] for field in batch))
 
     def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
         walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
@@ -230,6 +249,8 @@ class Trainer:
         try:
             for step in np.arange(self.steps, self.steps + count, dtype=np.int32):
                 batch = self._propose(state.params, plans, self._key, step)
+                if self._pace(step):
+                    batch = self._within_allowance(Trajectories(*map(np.asarray, batch)))
                 state, record = self._train_on(state, batch)
                 records.append(record)
         finally:
