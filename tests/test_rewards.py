@@ -65,7 +65,8 @@ def test_a_broken_reward_names_the_object_and_keeps_what_was_paid_for(result, tm
         ab.train(Sequences("ACGT", 8, score), steps=50, out=tmp_path, **SMALL)
     assert calls[-1] in str(raised.value) and list(paid(tmp_path)) == calls[:24]
     mended = Counted()
-    ab.resume(tmp_path, log_reward=mended, steps=5)
+    with pytest.warns(UserWarning, match="reward's code is not what"):
+        ab.resume(tmp_path, log_reward=mended, steps=5)
     assert not set(mended.calls) & set(calls[:24])
 
 

@@ -107,6 +107,8 @@ def test_a_crash_before_any_checkpoint_loses_no_call(tmp_path):
         ab.load(run, env=env)
     ab.resume(run, env=env)
     assert checkpoint(run) == expected and len(score.calls) == calls
+    with pytest.warns(UserWarning, match="took no step"):
+        ab.resume(run, env=env)
     assert ab.resume(run, env=env, reward_calls=300).reward_calls == len(score.calls) > calls
     assert len(RunFolder(run).ledger().values) == len(score.calls)
 

@@ -1,6 +1,7 @@
 """Train, resume, load, check and report."""
 
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 
 from anabranch import tasks
 from anabranch.arrays import unflatten
+from anabranch.envs.rewards import PythonReward, TableReward
 from anabranch.errors import InputError, require
 from anabranch.evaluation.evaluator import Evaluator, Snapshot
 from anabranch.evaluation.recall import Recall
-from anabranch.formats.code import names_code
+from anabranch.formats.code import names_code, source_digest
+from anabranch.graphs.base import Graph
 from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import check_thoroughly
 from anabranch.graphs.scorer import Scorer
@@ -60,7 +63,10 @@ def train(
         data = trainer.data and trainer.data | {
             "states": trainer.graph.store(trainer.data["states"])
         }
-        config = {"options": _stored(trainer)} | outputs
+        config = {
+            "options": _stored(trainer),
+            "reward_source": _reward_source(trainer.graph),
+        } | outputs
         folder = RunFolder.create(out, tasks.describe(env), config, data)
         trainer.scorer.ledger.path = folder.ledger().path
     with locked(folder.path) if folder else nullcontext(), progress_bar(progress) as on_status:
@@ -72,9 +78,8 @@ def train(
                 and not folder
                 and (ledger := trainer.scorer.ledger).values
             ):
-                error.scores = ledger.given | {
-                    t: ledger.values[i] for t, i in ledger.positions.items()
-                }  # type: ignore[attr-defined]
+                paid = {text: ledger.values[i] for text, i in ledger.positions.items()}
+                vars(error)["scores"] = ledger.given | paid
                 error.add_note(
                     "The scores so far are in this error's `scores`, which `data=` takes."
                 )
@@ -111,6 +116,7 @@ def resume(
             ledger=folder.ledger(),
             **options,
         )
+        _note_an_edited_reward(folder, trainer.graph)
         if (saved := folder.checkpoint()) is not None:
             trainer.restore(saved)
         require(
@@ -118,7 +124,14 @@ def resume(
             f"{run} has already taken {trainer.steps} steps; --steps counts from its start",
         )
         folder.set_options(_stored(trainer))
-        return Loop(trainer, folder, started, callback, on_status).run()
+        before, sampler = trainer.steps, Loop(trainer, folder, started, callback, on_status).run()
+    if trainer.steps == before and sampler.result["stopped_by"] == "reward_calls":
+        warnings.warn(
+            f"{run} took no step: it has made {sampler.reward_calls} reward calls, those for "
+            "samples included; give a higher total as reward_calls",
+            stacklevel=2,
+        )
+    return sampler
 
 
 def load(
@@ -129,6 +142,7 @@ def load(
     options = _options(folder, {} if policy is None else {"policy": policy}, ("policy",))
     config = Config.of(**options)
     graph = as_graph(tasks.reopen(folder.path, folder.task, env, log_reward))
+    _note_an_edited_reward(folder, graph)
     model = parts.build_model(config, graph, folder.config["edge_flows"])
     scorer = Scorer(
         graph, config.reward_temperature, config.reward_calls, config.workers, folder.ledger()
@@ -173,13 +187,25 @@ def write_report(
     """Writes one HTML page. It calls no costly reward, so a built-in space needs none given."""
     from anabranch.report.page import write_page
 
-    def never(obj: Any) -> float:
-        raise InputError("the report calls no reward")
-
     def open_run(run: Path) -> Sampler:
-        return load(run, env=env, log_reward=log_reward or never, policy=policy)
+        return load(run, env=env, log_reward=log_reward or TableReward({}), policy=policy)
 
     write_page([runs] if isinstance(runs, str | Path) else runs, out, open_run, seed)
+
+
+def _reward_source(graph: Graph) -> str | None:
+    return source_digest(graph.reward.function) if isinstance(graph.reward, PythonReward) else None
+
+
+def _note_an_edited_reward(folder: RunFolder, graph: Graph) -> None:
+    """Mending a reward and going on is fine, and only the user knows if the scores still hold."""
+    stored, given = folder.config.get("reward_source"), _reward_source(graph)
+    if stored and given and stored != given:
+        warnings.warn(
+            f"the reward's code is not what {folder.path} began with. The run keeps the scores that "
+            "it has; if the edit changes them, start a new run",
+            stacklevel=3,
+        )
 
 
 def _is_code(value: Any) -> bool:

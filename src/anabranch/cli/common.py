@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import tomllib
+import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -19,7 +20,11 @@ from anabranch.errors import InputError, require
 STARTED = time.monotonic()
 Result = dict[str, Any]
 Seed = Annotated[
-    int, Parameter(help="Fixes the result.", validator=validators.Number(gte=0, lt=2**31))
+    int,
+    Parameter(
+        help="Fixes the result; give another for other samples.",
+        validator=validators.Number(gte=0, lt=2**31),
+    ),
 ]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
@@ -155,6 +160,7 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> None:
         _cache_compilation()
+        warnings.formatwarning = lambda message, *_, **__: f"anabranch: {message}\n"
         with redirect_stdout(sys.stderr):
             result = function(*arguments, **options)
         _show(result, options.get("general", General()).json)

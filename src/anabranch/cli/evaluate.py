@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import anabranch as ab
@@ -38,4 +39,10 @@ def evaluate(
         condition=parse_condition(condition),
         true_samples=None if table is None else table.texts(table.column("object")),
     )
+    if "tv" not in measures:
+        print(
+            "An exact tv needs a space that can be listed, and a reward that is JAX, a table or "
+            "declared cheap. --samples N scores fresh samples for the other measures.",
+            file=sys.stderr,
+        )
     return {"run": str(run), "tv": None, **measures}

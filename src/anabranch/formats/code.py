@@ -1,7 +1,9 @@
 """Loading what the user names as `file.py:name`."""
 
+import difflib
 import hashlib
 import importlib.util
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -35,8 +37,18 @@ def load_named(text: str) -> Any:
             raise InputError(f"{file}: {describe_failure(error)}") from error
         # A scoring process could not import the module by this name.
         cloudpickle.register_pickle_by_value(module)
-    require(hasattr(sys.modules[module_name], name), f"{file} defines no {name!r}")
+    names = dir(sys.modules[module_name])
+    close = "".join(f"; try {other!r}" for other in difflib.get_close_matches(name, names, 1))
+    require(name in names, f"{file} defines no {name!r}{close}")
     return getattr(sys.modules[module_name], name)
+
+
+def source_digest(function: Any) -> str | None:
+    try:
+        source = inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):
+        return None
+    return hashlib.sha256(" ".join(source.split()).encode()).hexdigest()[:16]
 
 
 def describe_failure(error: BaseException) -> str:
@@ -46,4 +58,6 @@ def describe_failure(error: BaseException) -> str:
         trace = trace.tb_next
     if trace is None or isinstance(error, SyntaxError):
         return text
-    return f"{text} ({Path(trace.tb_frame.f_code.co_filename).name}, line {trace.tb_lineno})"
+    file = Path(trace.tb_frame.f_code.co_filename)
+    is_ours = file.is_relative_to(Path(__file__).parents[1])
+    return text if is_ours else f"{text} ({file.name}, line {trace.tb_lineno})"

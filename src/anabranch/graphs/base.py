@@ -94,9 +94,11 @@ class Graph(Protocol):
 
     def pin(self, states: States) -> None:
         """These are never forgotten."""
+        return
 
     def retain(self, states: States, since: int = 0) -> None:
         """Forgets all others that were met after a mark."""
+        return
 
 
 def parents(graph: Graph, states: States, incoming: Bool[Array, "n slots"]) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ def as_graph(env: Any) -> Graph:
         return env
     if isinstance(env, Conditional):
         return ConditionedGraph(as_graph(env.env), env, env.listed.words)
+    require(not isinstance(env, type), f"{env!r} is a class; pass an instance of it")
     require(
         hasattr(env, "legal") or hasattr(env, "actions"),
         f"{env!r} is not an environment: it needs `actions` (plain Python) or `legal` (JAX)",

@@ -61,7 +61,8 @@ class Interner:
             node = self.by_state.get(state)
         except TypeError:
             raise BrokenEnvironment(
-                f"the state {state!r} is not hashable; use tuples, strings and frozensets"
+                f"the state {state!r} is not hashable; use tuples, strings, frozensets and "
+                "dataclasses with frozen=True"
             ) from None
         if node is None:
             # Sorted, so that a stored path does not depend on the order of a set.
@@ -112,8 +113,8 @@ class Interner:
         parent = self.node(state)
         if action not in parent.actions:
             raise BrokenEnvironment(
-                f"the masks must agree: parents({node.state!r}) holds {(state, action)!r}, "
-                "but that action is not legal there"
+                f"parents({node.state!r}) holds {(state, action)!r}, but that action is not legal "
+                "there: either that state is not in the space, or `parents` and `actions` disagree"
             )
         return parent, parent.actions.index(action)
 

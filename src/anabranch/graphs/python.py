@@ -80,7 +80,9 @@ class PythonGraph(Graph):
     def _numbers(self, method: str, node: Node, shape: tuple[int, ...] | None) -> np.ndarray:
         values = self.interner.call(method, node.state, then=lambda v: np.array(v, np.float32))
         if shape not in (None, values.shape) or not np.isfinite(values).all():
-            raise BrokenEnvironment(f"{method}({node.state!r}) must be finite, of shape {shape}")
+            raise BrokenEnvironment(
+                f"{method}({node.state!r}) must be finite, with the same shape for every state: {shape}"
+            )
         return values
 
     def masks(self, states: States) -> Masks:

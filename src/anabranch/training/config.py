@@ -104,7 +104,9 @@ class Config:
     def of(cls, **options: Any) -> "Config":
         names = [field.name for field in dataclasses.fields(cls)]
         for name in options.keys() - names:
-            close = difflib.get_close_matches(name, names, 1)
+            close = (
+                ["reward_calls"] if name == "budget" else difflib.get_close_matches(name, names, 1)
+            )
             raise InputError(f"no option {name!r}" + "".join(f"; try {c!r}" for c in close))
         return cls(**options)
 

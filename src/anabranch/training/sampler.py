@@ -1,7 +1,8 @@
 """A trained sampler."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,11 @@ class Sampler:
         self._seed, self._seeds = seed, count(seed + 1)
         self._conditioned: dict[str, tuple[Evaluator, Snapshot]] = {}
 
+    def __repr__(self) -> str:
+        names = "steps", "reward_calls", "stopped_by", "log_z", "tv"
+        known = ", ".join(f"{k}={self.result[k]}" for k in names if self.result.get(k) is not None)
+        return f"<Sampler {known}>"
+
     @property
     def reward_calls(self) -> int:
         return self.evaluator.scorer.calls
@@ -56,7 +62,10 @@ class Sampler:
         """Without a seed, each call goes on to new samples."""
         evaluator, snapshot = self.given(condition)
         most = MAX_SAMPLE_ENTRIES // evaluator.graph.roots.shape[1]
-        require(0 <= n <= most, f"the number of samples must be from 0 to {most:,}")
+        require(
+            isinstance(n, Integral) and 0 <= n <= most,
+            f"the number of samples must be a whole number from 0 to {most:,}",
+        )
         seed = next(self._seeds) if seed is None else seed
         return Samples(evaluator.draw(snapshot, n, seed), evaluator.scorer)
 
@@ -67,7 +76,10 @@ class Sampler:
         their joint chance is estimated, to about 10% or better.
         It is -inf for what the space can spell but never gives, such as a word that is too short.
         """
-        require(not isinstance(objects, str), "log_prob takes a list of objects")
+        require(
+            isinstance(objects, Iterable | Samples) and not isinstance(objects, str),
+            "log_prob takes a list of objects",
+        )
         evaluator, snapshot = self.given(condition)
         return evaluator.log_prob(snapshot, evaluator.graph.encode(list(objects)))
 

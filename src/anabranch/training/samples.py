@@ -21,6 +21,13 @@ class Samples:
     def __len__(self) -> int:
         return len(self.states)
 
+    def __getitem__(self, index: Any) -> Any:
+        return self.objects[index]
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self._scorer.graph.readable(self.states[:3])))
+        return f"<{len(self)} samples: {shown}{', ...' * (len(self) > 3)}>"
+
     @cached_property
     def objects(self) -> list[Any]:
         return self._scorer.graph.readable(self.states)
