@@ -2,8 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from anabranch import tasks
 from anabranch.arrays import unflatten
-from anabranch.envs.rewards import PythonReward, TableReward
+from anabranch.envs.rewards import PythonReward
 from anabranch.errors import InputError, require
 from anabranch.evaluation.evaluator import Evaluator, Snapshot
 from anabranch.evaluation.recall import Recall
@@ -49,41 +49,17 @@ def train(
 
     `options` are the fields of `Config`, such as `steps`, `seconds`, `reward_calls` and `seed`.
     `data` holds objects with their log-rewards, which cost no calls. `out` names a new run folder.
-    `callback` gets each line of metrics. The progress bar shows by
-    default if standard error is a terminal. `started`, by `time.monotonic`, is when `seconds`
-    began to count.
+    `callback` gets each line of metrics. The progress bar shows by default on a terminal.
+    `started`, by `time.monotonic`, is when `seconds` began to count.
     """
     started = started or time.monotonic()
     if out is not None:
         RunFolder.require_free(out)
-    env = tasks.as_environment(env)
-    trainer, folder = Trainer(env, data=data, **options), None
-    if out is not None:
-        outputs = {"edge_flows": trainer.model.edge_flows, "has_flows": trainer.evaluator.has_flows}
-        data = trainer.data and trainer.data | {
-            "states": trainer.graph.store(trainer.data["states"])
-        }
-        config = {
-            "options": _stored(trainer),
-            "reward_source": _reward_source(trainer.graph),
-        } | outputs
-        folder = RunFolder.create(out, tasks.describe(env), config, data)
-        trainer.scorer.ledger.path = folder.ledger().path
-    with locked(folder.path) if folder else nullcontext(), progress_bar(progress) as on_status:
-        try:
-            return Loop(trainer, folder, started, callback, on_status).run()
-        except BaseException as error:
-            if (
-                not trainer.scorer.is_free
-                and not folder
-                and (ledger := trainer.scorer.ledger).values
-            ):
-                paid = {text: ledger.values[i] for text, i in ledger.positions.items()}
-                vars(error)["scores"] = ledger.given | paid
-                error.add_note(
-                    "The scores so far are in this error's `scores`, which `data=` takes."
-                )
-            raise
+    trainer = Trainer(tasks.as_environment(env), data=data, **options)
+    folder = None if out is None else _new_folder(out, trainer)
+    guard = locked(folder.path) if folder else _scores_on_error(trainer.scorer)
+    with guard, progress_bar(progress) as on_status:
+        return Loop(trainer, folder, started, callback, on_status).run()
 
 
 def resume(
@@ -188,9 +164,36 @@ def write_report(
     from anabranch.report.page import write_page
 
     def open_run(run: Path) -> Sampler:
-        return load(run, env=env, log_reward=log_reward or TableReward({}), policy=policy)
+        # The stand-in counts as costly, so the plots use only the scores that the run holds.
+        return load(run, env=env, log_reward=log_reward or {}.__getitem__, policy=policy)
 
     write_page([runs] if isinstance(runs, str | Path) else runs, out, open_run, seed)
+
+
+def _new_folder(out: str | Path, trainer: Trainer) -> RunFolder:
+    config = {
+        "options": _stored(trainer),
+        "reward_source": _reward_source(trainer.graph),
+        "edge_flows": trainer.model.edge_flows,
+        "has_flows": trainer.evaluator.has_flows,
+    }
+    data = trainer.data and trainer.data | {"states": trainer.graph.store(trainer.data["states"])}
+    folder = RunFolder.create(out, tasks.describe(trainer.env), config, data)
+    trainer.scorer.ledger.path = folder.ledger().path
+    return folder
+
+
+@contextmanager
+def _scores_on_error(scorer: Scorer) -> Iterator[None]:
+    """With no folder, the exception is the only place left for what was paid for."""
+    try:
+        yield
+    except BaseException as error:
+        if not scorer.is_free and (ledger := scorer.ledger).values:
+            paid = {text: ledger.values[i] for text, i in ledger.positions.items()}
+            vars(error)["scores"] = ledger.given | paid
+            error.add_note("The scores so far are in this error's `scores`, which `data=` takes.")
+        raise
 
 
 def _reward_source(graph: Graph) -> str | None:
@@ -202,8 +205,8 @@ def _note_an_edited_reward(folder: RunFolder, graph: Graph) -> None:
     stored, given = folder.config.get("reward_source"), _reward_source(graph)
     if stored and given and stored != given:
         warnings.warn(
-            f"the reward's code is not what {folder.path} began with. The run keeps the scores that "
-            "it has; if the edit changes them, start a new run",
+            f"the reward's code is not what {folder.path} began with. The run keeps the scores "
+            "that it has; if the edit changes them, start a new run",
             stacklevel=3,
         )
 

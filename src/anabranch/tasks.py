@@ -145,7 +145,7 @@ def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
     if "reward" in task:
         require(
             log_reward is not None,
-            f"the run's reward is code, {again}, or name just the reward with --reward (log_reward=)",
+            f"the run's reward is code, {again}, or just the reward with --reward (log_reward=)",
         )
         arguments["log_reward"] = load_named(log_reward) if names_code(log_reward) else log_reward
     elif "table" in task:

@@ -16,7 +16,7 @@ from anabranch.cli import (
     tell,
     train,
 )
-from anabranch.cli.common import with_config_file
+from anabranch.cli.options import with_config_file
 from anabranch.errors import InputError
 
 app = App(

@@ -1,5 +1,6 @@
 import anabranch as ab
-from anabranch.cli.common import General, Result, Seed, TaskOptions, command
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import General, Seed, TaskOptions
 
 
 @command

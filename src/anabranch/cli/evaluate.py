@@ -2,7 +2,8 @@ import sys
 from pathlib import Path
 
 import anabranch as ab
-from anabranch.cli.common import General, Result, Seed, UserCode, command, parse_condition
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import General, Seed, UserCode, parse_condition
 
 
 @command

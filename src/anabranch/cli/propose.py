@@ -4,7 +4,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import CampaignOptions, General, Result, Seed, TaskOptions, command
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import CampaignOptions, General, Seed, TaskOptions
 from anabranch.errors import require
 
 

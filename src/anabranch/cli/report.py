@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import anabranch as ab
-from anabranch.cli.common import General, Result, Seed, UserCode, command
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import General, Seed, UserCode
 
 
 @command

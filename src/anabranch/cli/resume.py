@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import anabranch as ab
-from anabranch.cli.common import STARTED, General, Result, UserCode, command
+from anabranch.cli.common import STARTED, Result, command
+from anabranch.cli.options import General, UserCode
 from anabranch.cli.train import saved_on_interrupt, summary
 
 

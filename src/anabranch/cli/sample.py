@@ -4,7 +4,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import General, Result, Seed, UserCode, command, parse_condition
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import General, Seed, UserCode, parse_condition
 
 
 @command

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import General, Result, Seed, TaskOptions, command
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import General, Seed, TaskOptions
 from anabranch.errors import require
 
 

@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import anabranch as ab
-from anabranch.cli.common import CampaignOptions, General, Result, Seed, TaskOptions, command
+from anabranch.cli.common import Result, command
+from anabranch.cli.options import CampaignOptions, General, Seed, TaskOptions
 
 
 @command

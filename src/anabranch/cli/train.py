@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 import anabranch as ab
-from anabranch.cli.common import STARTED, General, Result, TaskOptions, command
+from anabranch.cli.common import STARTED, Result, command
+from anabranch.cli.options import General, TaskOptions
 from anabranch.training.config import Config
 
 HEADLINES = "run", "steps", "trajectories", "reward_calls", "train_seconds", "stopped_by", "log_z"

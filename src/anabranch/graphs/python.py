@@ -81,7 +81,7 @@ class PythonGraph(Graph):
         values = self.interner.call(method, node.state, then=lambda v: np.array(v, np.float32))
         if shape not in (None, values.shape) or not np.isfinite(values).all():
             raise BrokenEnvironment(
-                f"{method}({node.state!r}) must be finite, with the same shape for every state: {shape}"
+                f"{method}({node.state!r}) must be finite, with one shape for all states: {shape}"
             )
         return values
 

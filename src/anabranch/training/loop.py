@@ -14,6 +14,7 @@ from anabranch.evaluation.evaluator import Measures, Snapshot
 from anabranch.graphs.scorer import BudgetSpent, Stopped
 from anabranch.training import stopping
 from anabranch.training.folder import RunFolder, finite
+from anabranch.training.measures import best_objects, measures
 from anabranch.training.sampler import CHEAP_SAMPLES, Sampler
 from anabranch.training.stopping import Line
 from anabranch.training.trainer import Trainer
@@ -179,7 +180,7 @@ class Loop:
         return trained >= len(self.evaluator.listing.states)
 
     def _log(self, more: Measures) -> None:
-        line = finite(self.trainer.measures() | more | {"train_seconds": self._train_seconds})
+        line = finite(measures(self.trainer) | more | {"train_seconds": self._train_seconds})
         self.lines.append(line)
         if self.folder:
             self.folder.log(line)
@@ -197,12 +198,12 @@ class Loop:
         if self.folder:
             self.folder.save(trainer.save())
         sampler = trainer.sampler()
-        measures = self._evaluate(sampler.snapshot)
+        final = self._evaluate(sampler.snapshot)
         if self.lines and self.lines[-1]["step"] == trainer.steps:
             self.lines = (
                 self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
             )
-        self._log(measures)
+        self._log(final)
         result: Line = {
             "run": self.folder and str(self.folder.path),
             "steps": trainer.steps,
@@ -211,6 +212,6 @@ class Loop:
         result |= {name: value for name, value in self.lines[-1].items() if name != "step"}
         result |= {"stopped_by": reason, "seconds": time.monotonic() - self._started}
         if self.folder:
-            self.folder.set_result(result | {"best": trainer.best(BEST_KEPT)})
+            self.folder.set_result(result | {"best": best_objects(trainer, BEST_KEPT)})
         sampler.result, sampler.history = result, self.lines
         return sampler

@@ -9,10 +9,8 @@ from jaxtyping import Bool, Float, Int
 
 from anabranch.arrays import STOP, Array, Saved, flatten, head, namespace, nest, section, unflatten
 from anabranch.errors import InputError, require
-from anabranch.evaluation.evaluator import Evaluator, Measures, Snapshot
+from anabranch.evaluation.evaluator import Evaluator, Snapshot
 from anabranch.evaluation.recall import Recall
-from anabranch.evaluation.variety import TOP
-from anabranch.formats.text import as_text
 from anabranch.graphs.build import as_graph
 from anabranch.graphs.check import check_quickly
 from anabranch.graphs.ledger import Ledger
@@ -24,7 +22,7 @@ from anabranch.sampling.replay import Replay
 from anabranch.sampling.sources import Context
 from anabranch.sampling.trajectories import Trajectories, concatenate
 from anabranch.sampling.walks import Walker
-from anabranch.training import parts, recipes
+from anabranch.training import pace, parts, recipes
 from anabranch.training.config import Config
 from anabranch.training.data import Data, scored_states
 from anabranch.training.learner import Learner, LearnerState, Scores, Stats
@@ -34,8 +32,6 @@ from anabranch.training.sampler import Sampler
 
 # The most steps in one compiled call. The memory is trimmed only at multiples of it.
 BLOCK = 32
-# Where there is replay, a small budget of calls is made to last this many steps.
-PACE_STEPS, FIRST_CALLS = 512, 32
 
 
 class Record(NamedTuple):
@@ -92,6 +88,8 @@ class Trainer:
             average=config.average,
         )
         self.sources = parts.build_sources(config, self.model, self.scorer)
+        replays = isinstance(self.sources[-1][0], Replay)
+        self._is_paced = replays and config.reward_calls is not None and not self.scores_states
         self.memory = Memory(self.graph.roots.shape[1])
         self.data: Saved = {}
         if data is not None:
@@ -122,32 +120,11 @@ class Trainer:
             self.params, Recall(self.graph, self.memory.states, self.memory.log_rewards)
         )
 
-    def measures(self) -> Measures:
-        """What is known without calling the reward. Running means cover the last eighth."""
-        trajectories = self.steps * self.config.batch_size
-        # A search under way is still counting its calls.
+    @property
+    def reward_calls(self) -> int:
+        # A search under way is still counting its calls, and this waits for it.
         self._held()
-        measures = {
-            "step": self.steps,
-            "trajectories": trajectories,
-            "reward_calls": self.scorer.calls,
-        }
-        measures |= {"log_z_learned": self.evaluator.learned_log_z(self.params)}
-        if len(self.memory):
-            best = np.sort(self.memory.log_rewards)[-TOP:]
-            measures |= {"best_log_reward": best[-1], "top_found": best.mean()}
-        if (threshold := self.config.mode_threshold) is not None:
-            raw = self.memory.log_rewards / self.scorer.temper(
-                self.memory.states, np.ones(len(self.memory))
-            )
-            measures["modes"] = int((raw >= threshold - 1e-6 * abs(threshold)).sum())
-        return measures | self.recent.measures(max(trajectories // 8, 256))
-
-    def best(self, count: int) -> list[tuple[str, float]]:
-        """The best objects scored so far, as text, with their log-rewards as trained on."""
-        rows = np.argsort(-self.memory.log_rewards, kind="stable")[:count]
-        texts = map(as_text, self.graph.readable(self.memory.states[rows]))
-        return list(zip(texts, self.memory.log_rewards[rows].tolist(), strict=True))
+        return self.scorer.calls
 
     def warm_up(self) -> None:
         """Compiles what a step needs, so that it is not timed as training."""
@@ -189,7 +166,8 @@ class Trainer:
 
     def _plans(self) -> tuple[list[Any], int]:
         """Each source's plan, and for how many steps they all hold."""
-        self._pace(self.steps)
+        if self._is_paced:
+            pace.allow(self.scorer, self.steps)
         walker, step = Walker(self.model, self.state.params), self.steps
         planned = [
             source.plan(
@@ -198,21 +176,6 @@ class Trainer:
             for i, (source, count) in enumerate(self.sources)
         ]
         return [plan for plan, _ in planned], min(steps for _, steps in planned)
-
-    def _pace(self, step: Array) -> bool:
-        """Sets the allowance, and says whether it could hold back this step's batch."""
-        budget, scorer = self.config.reward_calls, self.scorer
-        if budget is None or self.scores_states or not isinstance(self.sources[-1][0], Replay):
-            return False
-        scorer.allowance = min(budget, FIRST_CALLS + budget * int(step) // PACE_STEPS)
-        return step < PACE_STEPS and scorer.used + self.config.batch_size > scorer.allowance
-
-    def _within_allowance(self, batch: Trajectories) -> Trajectories:
-        """Repeats known trajectories in place of those that cannot be paid for yet."""
-        is_new = ~self.scorer.was_read(batch.ends, self.scorer.used)
-        kept = ~is_new | (np.cumsum(is_new) <= self.scorer.affordable(len(is_new)))
-        rows = np.resize(np.flatnonzero(kept), len(kept))
-        return Trajectories(*(field[rows] for field in batch))
 
     def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
         walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
@@ -249,8 +212,8 @@ class Trainer:
         try:
             for step in np.arange(self.steps, self.steps + count, dtype=np.int32):
                 batch = self._propose(state.params, plans, self._key, step)
-                if self._pace(step):
-                    batch = self._within_allowance(Trajectories(*map(np.asarray, batch)))
+                if self._is_paced:
+                    batch = pace.hold_back(self.scorer, int(step), batch)
                 state, record = self._train_on(state, batch)
                 records.append(record)
         finally:
