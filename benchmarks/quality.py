@@ -21,23 +21,30 @@ def show(*labels, rows):
     print(*labels, np.median(rows, axis=0).round(3).tolist(), flush=True)
 
 
-def steps_to_accuracy(tv=0.05):
-    """Steps until the policy alone is within the TV, looking at every 15% more steps.
+def _steps_until(bench, alone, steps, most=62_500, **options):
+    """Steps to an exact TV of 0.05, looking at every 15% more, until most seeds are there."""
+    left = [bench.trainer(seed=seed, **options) for seed in SEEDS]
+    while steps <= most:
+        left = [t for t in left if distances(train_to(t, steps))[0 if alone else 1] > 0.05]
+        if len(left) <= len(SEEDS) // 2:
+            return steps
+        steps = round(steps * 1.15)
+    return f"over {most}"
 
-    The seeds advance together until most are there. The second baseline gets the first one's steps.
-    """
+
+def default_steps():
     for task in ("grid20", "grid32"):
-        bench, most = Bench(TUNED[task]), 62_500
-        for recipe, objective in [("default", None), ("on-policy", "db"), ("on-policy", "subtb")]:
-            left = [bench.trainer(recipe=recipe, objective=objective, seed=s) for s in SEEDS]
-            steps = 1024 if recipe == "default" else 4096
-            while steps <= most:
-                left = [trainer for trainer in left if distances(train_to(trainer, steps))[0] > tv]
-                if len(left) <= len(SEEDS) // 2:
-                    break
-                steps = round(steps * 1.15)
-            print(task, recipe, objective, steps if steps <= most else f"over {most}", flush=True)
-            most = most if recipe == "default" else min(steps, most)
+        bench = Bench(TUNED[task])
+        print(task, "sampler", _steps_until(bench, False, 512), flush=True)
+        print(task, "policy alone", _steps_until(bench, True, 1024), flush=True)
+
+
+def baseline_steps():
+    """On-policy TB stays at one mode. SubTB gets as many steps as DB needed."""
+    for task in ("grid20", "grid32"):
+        until = partial(_steps_until, Bench(TUNED[task]), True, 4096, recipe="on-policy")
+        db = until(objective="db")
+        print(task, "db", db, "subtb", until(db, objective="subtb"), flush=True)
 
 
 def calls():

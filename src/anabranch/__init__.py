@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from anabranch.design.campaign import Campaign
     from anabranch.errors import InputError
     from anabranch.experiments.reproduce import reproduce
+    from anabranch.inference.answer import infer
     from anabranch.report import plots
     from anabranch.training.explorer import Search
     from anabranch.training.sampler import Sampler
@@ -24,6 +25,7 @@ __all__ = [
     "campaign",
     "check",
     "envs",
+    "infer",
     "load",
     "objectives",
     "plots",
@@ -44,6 +46,7 @@ _MODULES = {
 _HOMES = {
     "Campaign": "design.campaign",
     "campaign": "campaigns",
+    "infer": "inference.answer",
     "reproduce": "experiments.reproduce",
     "InputError": "errors",
     "Sampler": "training.sampler",

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Parameter
 from anabranch.cli import (
     check,
     evaluate,
+    infer,
     propose,
     report,
     reproduce,
@@ -35,6 +36,7 @@ for order, command in enumerate(
         search.search,
         check.check,
         report.report,
+        infer.infer,
         propose.propose,
         tell.tell,
         reproduce.reproduce,

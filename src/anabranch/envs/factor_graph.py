@@ -39,7 +39,7 @@ class FactorGraph(Space):
         require(len(sizes) > 0 and min(sizes) >= 1, "each variable needs at least one value")
         require_size(len(sizes), len(sizes) * max(sizes))
         self.sizes = [int(size) for size in sizes]
-        self.factors = [self._checked(i, *factor) for i, factor in enumerate(factors)]
+        self.factors = [uai.checked_factor(sizes, i, *factor) for i, factor in enumerate(factors)]
         allowed = np.arange(max(sizes)) < np.array(sizes)[:, None]
         evidence = {int(variable): int(value) for variable, value in (evidence or {}).items()}
         for variable, value in evidence.items():
@@ -78,16 +78,6 @@ class FactorGraph(Space):
 
     def energy(self, state: Cells) -> Float[Array, ""]:
         return -self._assigned_sum(self._finite_entries, state)
-
-    def _checked(self, index: int, scope: Sequence[int], log_table: Any) -> uai.Factor:
-        table = np.array(log_table, float)
-        require(
-            all(0 <= variable < len(self.sizes) for variable in scope)
-            and table.shape == tuple(self.sizes[variable] for variable in scope),
-            f"factor {index}: a table of shape {table.shape} does not fit the scope {scope}",
-        )
-        require((table < np.inf).all(), f"factor {index} holds NaN or +inf")
-        return uai.Factor(tuple(map(int, scope)), table)
 
     def _stack_factors(self) -> None:
         """All tables in one vector, so that one gather reads every factor."""

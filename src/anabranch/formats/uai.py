@@ -1,14 +1,15 @@
 """UAI model and evidence files."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from anabranch.errors import InputError
-from anabranch.formats.text import read_text
+from anabranch.errors import require
+from anabranch.formats.tokens import Tokens
 
 MAX_SCOPE = 32
 
@@ -18,54 +19,28 @@ class Factor(NamedTuple):
     log_table: Float[np.ndarray, "*values"]  # one axis for each variable of the scope
 
 
-class _Tokens:
-    """The words of a file, with errors that name the line."""
+def checked_factor(
+    sizes: Sequence[int], index: int, scope: Sequence[int], log_table: Any
+) -> Factor:
+    """A copy of a factor that a user built."""
+    table = np.array(log_table, float)
+    require(
+        all(0 <= variable < len(sizes) for variable in scope)
+        and len(set(scope)) == len(scope)
+        and table.shape == tuple(sizes[variable] for variable in scope),
+        f"factor {index}: a table of shape {table.shape} does not fit the scope {scope}",
+    )
+    require((table < np.inf).all(), f"factor {index} holds NaN or +inf")
+    return Factor(tuple(map(int, scope)), table)
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = path
-        lines = [line.partition("#")[0].split() for line in read_text(path).split("\n")]
-        self.line_ends = np.cumsum([len(line) for line in lines])
-        self.words = [word for line in lines for word in line]
-        self.position = 0
 
-    @property
-    def remaining(self) -> int:
-        return len(self.words) - self.position
-
-    def fail(self, cause: str) -> NoReturn:
-        line = 1 + np.searchsorted(self.line_ends, self.position)
-        raise InputError(f"{self.path}, line {line}: {cause}")
-
-    def word(self, what: str) -> str:
-        if not self.remaining:
-            self.fail(f"the file ends before {what}")
-        self.position += 1
-        return self.words[self.position - 1]
-
-    def integer(self, what: str, least: int = 0, most: int = 10**9) -> int:
-        word = self.word(what)
-        if not (word.isdecimal() and len(word) < 19 and least <= int(word) <= most):
-            self.fail(f"expected {what}, from {least} to {most}, and found {word[:40]!r}")
-        return int(word)
-
-    def log_potential(self, what: str) -> float:
-        word = self.word(what)
-        try:
-            value = float(word)
-        except ValueError:
-            value = math.nan
-        if not 0 <= value < math.inf:
-            self.fail(f"expected {what}, a finite number of at least 0, and found {word[:40]!r}")
-        return math.log(value) if value else -math.inf
-
-    def finish(self) -> None:
-        if self.remaining:
-            self.fail(f"unexpected {self.word('')[:40]!r} after the end")
+def _split(text: str) -> list[list[str]]:
+    return [line.partition("#")[0].split() for line in text.split("\n")]
 
 
 def read_model(path: str | Path) -> tuple[list[int], list[Factor]]:
     """The number of values of each variable, and the factors."""
-    tokens = _Tokens(path)
+    tokens = Tokens(path, _split)
     if (header := tokens.word("MARKOV or BAYES")).upper() not in ("MARKOV", "BAYES"):
         tokens.fail(f"expected MARKOV or BAYES and found {header[:40]!r}")
     count = tokens.integer("the number of variables", 1)
@@ -92,7 +67,7 @@ def read_model(path: str | Path) -> tuple[list[int], list[Factor]]:
 
 def read_evidence(path: str | Path, sizes: list[int]) -> dict[int, int]:
     """The observed value of each observed variable."""
-    tokens = _Tokens(path)
+    tokens = Tokens(path, _split)
     if not tokens.remaining:
         return {}
     # A count and pairs make an odd number of words; the older layout puts one more before them.

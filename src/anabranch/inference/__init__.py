@@ -1,0 +1,1 @@
+"""Marginals and log Z of a graphical model."""
