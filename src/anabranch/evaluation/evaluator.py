@@ -85,10 +85,12 @@ class Evaluator:
         exact: bool = True,
         thorough: bool = False,
     ) -> Measures:
-        """`log_z` is importance-sampled if there are samples, and else as learned."""
-        measures = {"log_z_learned": self.learned_log_z(snapshot.params)}
-        measures |= self.by_sampling(snapshot.params, samples, seed, thorough) if samples else {}
-        log_z = measures.get("log_z_importance", measures["log_z_learned"])
+        """`log_z` is estimated from samples if there are any, and else as learned."""
+        log_z = self.learned_log_z(snapshot.params)
+        measures = {"log_z_learned": log_z}
+        if snapshot.recall:
+            log_z = max(log_z, float(snapshot.recall.log_totals.mean()))
+        measures |= self.by_sampling(snapshot, samples, seed, thorough) if samples else {}
         return {"log_z": log_z} | measures | (self.exactly(snapshot) if exact else {})
 
     def distribution(
@@ -146,15 +148,22 @@ class Evaluator:
     def starts(self, count: int) -> States:
         return self.graph.roots[np.arange(count) % len(self.graph.roots)]
 
-    def by_sampling(
-        self, params: Params, count: int, seed: int, thorough: bool = False
-    ) -> Measures:
+    def by_sampling(self, snapshot: Snapshot, count: int, seed: int, thorough: bool) -> Measures:
         """Scores `count` fresh samples."""
+        params, recall = snapshot
         ends, log_ratio = self.drawer.forward(params, seed, self.starts(count))
         log_rewards, condition = self.scorer.inspect(ends), self.graph.condition(ends)
         found = []
-        for own in (condition == c for c in np.unique(condition)):
-            found.append(bounds.from_samples(log_rewards[own] + log_ratio[own]))
+        for c in np.unique(condition):
+            own = condition == c
+            log_weights = log_rewards[own] + log_ratio[own]
+            found.append(bounds.from_samples(log_weights))
+            if recall and recall.log_totals[c] > -np.inf:
+                # The known objects' part of Z is exact, so only the rest is estimated.
+                rest = logsumexp(log_weights[recall.find(ends[own]) < 0]) - np.log(own.sum())
+                found[-1]["log_z"] = np.logaddexp(recall.log_totals[c], rest)
+            elif "log_z_importance" in found[-1]:
+                found[-1]["log_z"] = found[-1]["log_z_importance"]
             if thorough:
                 found[-1] |= self._variety(params, ends[own], log_rewards[own])
         return mean_of(found)

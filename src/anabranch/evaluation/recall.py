@@ -21,7 +21,8 @@ class Recall:
         totals = [
             logsumexp(log_rewards[condition == c].astype(float)) for c in range(len(graph.roots))
         ]
-        total = np.array(totals)[condition]
+        self.log_totals = np.array(totals)
+        total = self.log_totals[condition]
         useful = total > -np.inf
         self.graph, self.condition = graph, condition[useful]
         self.log_shares = log_rewards[useful] - total[useful]

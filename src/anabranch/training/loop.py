@@ -1,11 +1,12 @@
 """Training to a budget, with metrics, checkpoints and Ctrl-C."""
 
+import ctypes
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -50,6 +51,12 @@ def _catching_interrupt() -> Iterator[threading.Event]:
         yield asked
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def _release_memory() -> None:
+    """Compiling frees some 300 MB that glibc would keep, and evaluation would add to."""
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 class Loop:
@@ -98,15 +105,10 @@ class Loop:
         if self.config.seconds:
             each = 4e-6 if self.trainer.model.compiled else 1e-4  # seconds to list a state
             self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / each)
+        self.trainer.warm_up()
+        _release_memory()
         first = Snapshot(self.trainer.params)
-        if self.trainer.is_fused:
-            with ThreadPoolExecutor(1) as thread:
-                beside = thread.submit(self._evaluate, first)
-                self.trainer.warm_up()
-                beside.result()
-        else:
-            self._evaluate(first)
-            self.trainer.warm_up()
+        self._evaluate(first)
         if self.config.seconds:
             start = time.monotonic()
             self._evaluate(first)

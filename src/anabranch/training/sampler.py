@@ -154,7 +154,7 @@ class Sampler:
                 rows = known.condition == nearest
                 states = known.states[rows]
                 states[:, 0] = 0
-                recall = Recall(single, states, known.log_shares[rows])
+                recall = Recall(single, states, known.log_shares[rows] + known.log_totals[nearest])
             snapshot = Snapshot(self.params._replace(**own), recall)
             self._conditioned[name] = self.evaluator.on(single), snapshot
         return self._conditioned[name]
