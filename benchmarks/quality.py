@@ -106,7 +106,7 @@ def discovery(budget=5000):
     show("Metropolis", rows=[np.sum(metropolis(log_rewards, budget, s) >= top) for s in SEEDS])
 
 
-def held_out(seconds=1.5):
+def held_out(seconds=1.0):
     """Exact TV of the policy alone after equal training time."""
     methods = {o: {"recipe": "on-policy", "objective": o} for o in ("db", "subtb", "tb")}
     for task, make in HELD_OUT.items():

@@ -18,10 +18,11 @@ GROUPS = {
         for t in ("sequences", "peptides", "ising", "dags")
         for o in ("db", "tb")
     ],
+    "python": [("grid20-python", "db", 16, "torchgfn", "grid20", "db")],
+    "default": [(task, "default", 16, "gfnx", task, "db") for task in ("grid20", "grid32")],
     "others": [
         ("grid20", "subtb", 16, "gfnx", "grid20", "subtb-sums"),
         ("grid20", "db", 16, "torchgfn", "grid20", "db"),
-        ("grid20-python", "db", 16, "torchgfn", "grid20", "db"),
         ("sequences-python", "db", 16, "anabranch", "sequences", "db"),
     ],
 }
@@ -35,7 +36,7 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
         Worker("anabranch", task=task, objective=objective, batch_size=batch_size) as ours,
         Worker(rival, task=rival_task, objective=rival_objective, batch_size=batch_size) as theirs,
     ):
-        steps = 256 if rival == "torchgfn" else STEPS.get(task, 256)
+        steps = 512 if rival == "torchgfn" else STEPS.get(task, 256)
         # The first turn compiles, and is not counted.
         turns = [[side.train(steps // TURNS) for side in (ours, theirs)] for _ in range(TURNS + 1)][
             1:

@@ -67,15 +67,17 @@ HELD_OUT = {
 
 
 class Bench:
-    """Trains on one task many times, listing its states once."""
+    """Trains on one task many times, listing its states once and compiling once for all seeds."""
 
     def __init__(self, make):
-        self.env, self.exact = make(), None
+        self.env, self.exact, self.compiled = make(), None, {}
 
     def trainer(self, **options):
         trainer = ab.Trainer(self.env, **options)
         self.exact = self.exact or trainer.evaluator
         vars(trainer.evaluator).update(listing=self.exact.listing, target=self.exact.target)
+        steps = {name: vars(trainer)[name] for name in ("_block", "_propose", "_update")}
+        vars(trainer).update(self.compiled.setdefault(repr(options | {"seed": None}), steps))
         trainer.warm_up()
         return trainer
 

@@ -60,6 +60,8 @@ def environment(task):
 
 
 def build(task, **options):
+    if options["objective"] == "default":
+        options = {"recipe": "default"}
     trainer = ab.Trainer(
         environment(task), **{"recipe": "on-policy", "forward_looking": False} | options
     )

@@ -1,5 +1,7 @@
 """Names and helpers for arrays that live on the host or on the device."""
 
+import ctypes
+import sys
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -100,3 +102,9 @@ def section(prefix: str, saved: Saved) -> Saved:
 
 def numpy_rng(key: Array) -> np.random.Generator:
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+def release_memory() -> None:
+    """Compiling frees some 300 MB that glibc would keep, and later work would add to."""
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)

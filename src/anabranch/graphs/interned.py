@@ -21,7 +21,7 @@ Edge = tuple[Any, Hashable]  # the parent's state, and the action
 class Node:
     number: int
     state: Any
-    actions: list[Hashable]
+    actions: tuple[Hashable, ...]
     can_stop: bool
     incoming: list[Edge]
     path: tuple[int, ...] | None = None  # positions in `actions`, by way of each first parent
@@ -43,6 +43,7 @@ class Interner:
         self.pinned: set[int] = set()
         self.count = 0
         self._text = lru_cache(1 << 16)(as_json)
+        self._ordered = lru_cache(1 << 12)(self._in_order)
         self.root = self.node(self.call("start"))
         self.root.path = ()
         self.is_listed = not (self.has_parents or self.is_tree)
@@ -65,10 +66,7 @@ class Interner:
                 "dataclasses with frozen=True"
             ) from None
         if node is None:
-            # Sorted, so that a stored path does not depend on the order of a set.
-            actions = self.call("actions", state, then=lambda a: sorted(set(a), key=self._text))
-            if len(set(map(self._text, actions))) < len(actions):
-                raise BrokenEnvironment(f"two different actions of {state!r} read the same")
+            actions = self.call("actions", state, then=lambda found: self._ordered(tuple(found)))
             stops = self.call("can_stop", state) if hasattr(self.env, "can_stop") else not actions
             if not (actions or stops):
                 raise BrokenEnvironment(f"dead end: {state!r} has no action and cannot stop")
@@ -78,13 +76,19 @@ class Interner:
             self.by_state[state] = self.by_number[node.number] = node
         return node
 
+    def _in_order(self, actions: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        """Sorted, so that a stored path does not depend on the order of a set."""
+        by_text = {self._text(action): action for action in actions}
+        if len(by_text) < len(set(actions)):
+            raise ValueError("two different actions read the same")
+        return tuple(by_text[text] for text in sorted(by_text))
+
     def _edges(self, pairs: Any) -> list[Edge]:
-        edges = set(pairs)
-        if not all(isinstance(edge, tuple) and len(edge) == 2 for edge in edges):
-            raise TypeError("expected (parent, action) pairs")
-        if len({action for _, action in edges}) < len(edges):
-            return sorted(edges, key=as_json)
-        return sorted(edges, key=lambda edge: self._text(edge[1]))
+        pairs = list(pairs)
+        edges = {action: (parent, action) for parent, action in pairs}
+        if len(edges) < len(pairs):
+            return sorted({(parent, action) for parent, action in pairs}, key=as_json)
+        return [edges[action] for action in self._ordered(tuple(edges))]
 
     def child(self, node: Node, position: int) -> tuple[Node, int]:
         """The child, and the slot by which the edge enters it."""

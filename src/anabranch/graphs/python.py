@@ -15,6 +15,7 @@ from anabranch.graphs.interned import MAX_STEPS, Interner, Node
 
 SURVEY_WALKS = 32
 SPARE_STATES = 100_000
+_NO_ENERGY = np.zeros(())
 
 
 class PythonGraph(Graph):
@@ -66,14 +67,14 @@ class PythonGraph(Graph):
 
     def _encoded(self, node: Node) -> tuple[np.ndarray, ...]:
         if node.encoded is None:
-            codes = self._action_hasher.codes
+            codes = self._action_hasher.code_rows
             node.encoded = (
                 self._numbers("features", node, self._feature_shape)
                 if hasattr(self.env, "features")
                 else self._state_hasher.features(node.state),
-                np.array([codes(action) for action in node.actions], np.int16).reshape(-1, CODES),
-                np.array([codes(edge[1]) for edge in node.incoming], np.int16).reshape(-1, CODES),
-                self._numbers("energy", node, ()) if self.has_energy else np.zeros(()),
+                codes(node.actions),
+                codes(tuple([action for _, action in node.incoming])),
+                self._numbers("energy", node, ()) if self.has_energy else _NO_ENERGY,
             )
         return node.encoded
 
@@ -86,19 +87,18 @@ class PythonGraph(Graph):
         return values
 
     def masks(self, states: States) -> Masks:
-        nodes = self._nodes(states)
-        actions, slots, stops = np.array(
-            [(len(node.actions), len(node.incoming), node.can_stop) for node in nodes]
-        ).T
-        legal = np.arange(max(self._actions, power_of_two(actions.max())) + 1) < actions[:, None]
-        legal[:, STOP] = stops
-        return Masks(legal, np.arange(max(self._slots, power_of_two(slots.max()))) < slots[:, None])
+        return self._masks(self._nodes(states))
+
+    def _masks(self, nodes: list[Node]) -> Masks:
+        actions, slots = [len(n.actions) for n in nodes], [len(n.incoming) for n in nodes]
+        legal = _first(actions, max(self._actions, power_of_two(max(actions))) + 1)
+        legal[:, STOP] = [node.can_stop for node in nodes]
+        return Masks(legal, _first(slots, max(self._slots, power_of_two(max(slots)))))
 
     def view(self, states: States) -> View:
-        masks = self.masks(states)
-        features, actions, slots, energy = zip(
-            *map(self._encoded, self._nodes(states)), strict=True
-        )
+        masks = self._masks(nodes := self._nodes(states))
+        encoded = [node.encoded or self._encoded(node) for node in nodes]
+        features, actions, slots, energy = zip(*encoded, strict=True)
         return View(
             np.array(features),
             masks,
@@ -159,6 +159,10 @@ class PythonGraph(Graph):
 def _hasher(seen: Any) -> Hasher:
     """Room for twice the distinct tokens seen, so that they stay linearly independent."""
     return Hasher(min(max(power_of_two(2 * len(set(seen))), 32), 2048))
+
+
+def _first(counts: list[int], width: int) -> np.ndarray:
+    return np.arange(width) < np.array(counts)[:, None]
 
 
 def _spread(codes: Sequence[np.ndarray], mask: np.ndarray) -> np.ndarray:

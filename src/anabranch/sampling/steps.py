@@ -17,9 +17,8 @@ def row_count(batch: Trajectories) -> int:
     """Rows enough for the batch: on the host, one of a few sizes; under compilation, the most."""
     if namespace(batch.length) is not np:
         return batch.actions.size
-    count = int(batch.length.sum())
-    grain = max(power_of_two(count) // 4, 32)
-    return -(-count // grain) * grain
+    # Each size is compiled for, which costs as much as many steps.
+    return max(power_of_two(batch.length.sum()), power_of_two(batch.actions.size) // 4)
 
 
 def packed_rows(batch: Trajectories, size: int) -> Int[Array, " size"]:

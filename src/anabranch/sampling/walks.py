@@ -97,7 +97,7 @@ class Walker(NamedTuple):
         xp = namespace(key)
         first = xp.pad(starts, ((0, 0), (0, 2)))
         if xp is np:
-            moves = _host_loop(advance, key, first, guided, graph.max_steps)
+            moves = _host_loop(advance, key, first, guided, graph.max_steps, graph.depth)
         else:
             halvings = HALVINGS if graph.min_steps < graph.max_steps > 16 else 0
             moves = _compiled_loop(advance, key, first, guided, graph.max_steps, halvings)
@@ -140,7 +140,9 @@ def _compiled_loop(
     return run(np.uint32(0), last, guided, halvings)
 
 
-def _host_loop(advance: Advance, key: Array, last: Move, guided: Lanes, most: int) -> Moves:
+def _host_loop(
+    advance: Advance, key: Array, last: Move, guided: Lanes, most: int, usual: int
+) -> Moves:
     rng = numpy_rng(key)
     moves: list[Move] = []
     while _going(last).any():
@@ -148,5 +150,5 @@ def _host_loop(advance: Advance, key: Array, last: Move, guided: Lanes, most: in
             raise BrokenEnvironment(f"no cycle, and no path over {most:,} steps, is allowed")
         last = advance(last, rng.random(len(last), np.float32), guided)
         moves.append(last)
-    time = min(max(power_of_two(len(moves)), 8), most + 1)
+    time = min(power_of_two(max(len(moves), usual + 1)), most + 1)
     return np.array(moves + [last] * (time - len(moves)))

@@ -1,9 +1,7 @@
 """Training to a budget, with metrics, checkpoints and Ctrl-C."""
 
-import ctypes
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -53,12 +51,6 @@ def _catching_interrupt() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _release_memory() -> None:
-    """Compiling frees some 300 MB that glibc would keep, and evaluation would add to."""
-    if sys.platform == "linux":
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
-
-
 class Loop:
     def __init__(
         self,
@@ -106,13 +98,12 @@ class Loop:
             each = 4e-6 if self.trainer.model.compiled else 1e-4  # seconds to list a state
             self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / each)
         self.trainer.warm_up()
-        _release_memory()
         first = Snapshot(self.trainer.params)
         self._evaluate(first)
         if self.config.seconds:
             start = time.monotonic()
             self._evaluate(first)
-            self._reserve = 1.5 * (time.monotonic() - start) + 0.5
+            self._reserve = 1.5 * (time.monotonic() - start) + 1.2
 
     def _evaluate(self, snapshot: Snapshot) -> Measures:
         samples = (

@@ -7,7 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from anabranch.arrays import STOP, Array, Saved, flatten, head, namespace, nest, section, unflatten
+from anabranch.arrays import (
+    STOP,
+    Array,
+    Saved,
+    flatten,
+    head,
+    namespace,
+    nest,
+    release_memory,
+    section,
+    unflatten,
+)
 from anabranch.errors import InputError, require
 from anabranch.evaluation.evaluator import Evaluator, Snapshot
 from anabranch.evaluation.recall import Recall
@@ -128,12 +139,17 @@ class Trainer:
 
     def warm_up(self) -> None:
         """Compiles what a step needs, so that it is not timed as training."""
+        plans, _ = self._plans()
+        release_memory()
         if self.is_fused:
-            jax.block_until_ready(self._block(self.state, self._plans()[0], self._key, np.int32(0)))
-            return
-        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
-        every = np.zeros(batch.actions.shape, np.float32)
-        self._update(self.state, batch, Scores(every[:, 0], every if self.scores_states else None))
+            jax.block_until_ready(self._block(self.state, plans, self._key, np.int32(0)))
+        else:
+            batch = self._propose(self.state.params, plans, self._key, np.int32(self.steps))
+            every = np.zeros(batch.actions.shape, np.float32)
+            self._update(
+                self.state, batch, Scores(every[:, 0], every if self.scores_states else None)
+            )
+        release_memory()
 
     def step(self) -> float:
         """Takes one training step, and returns its loss."""
