@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from anabranch.errors import InputError
     from anabranch.experiments.reproduce import reproduce
     from anabranch.inference.answer import infer
+    from anabranch.inference.structure import structure
     from anabranch.report import plots
     from anabranch.training.explorer import Search
     from anabranch.training.sampler import Sampler
@@ -32,6 +33,7 @@ __all__ = [
     "policies",
     "reproduce",
     "resume",
+    "structure",
     "train",
     "write_report",
 ]
@@ -47,6 +49,7 @@ _HOMES = {
     "Campaign": "design.campaign",
     "campaign": "campaigns",
     "infer": "inference.answer",
+    "structure": "inference.structure",
     "reproduce": "experiments.reproduce",
     "InputError": "errors",
     "Sampler": "training.sampler",

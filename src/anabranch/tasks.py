@@ -88,7 +88,11 @@ def _reward(name: str, options: dict[str, Any]) -> Any:
     """Takes the options that belong to a table out of `options`."""
     if names_code(name):
         return load_named(name)
-    reading = {key: options.pop(key) for key in ("column", "default", "encoding") if key in options}
+    reading = {
+        key: options.pop(key)
+        for key in ("column", "default", "encoding", "sheet")
+        if key in options
+    }
     return TableReward.read(name, **reading)
 
 

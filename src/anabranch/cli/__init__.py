@@ -14,6 +14,7 @@ from anabranch.cli import (
     resume,
     sample,
     search,
+    structure,
     tell,
     train,
 )
@@ -37,6 +38,7 @@ for order, command in enumerate(
         check.check,
         report.report,
         infer.infer,
+        structure.structure,
         propose.propose,
         tell.tell,
         reproduce.reproduce,

@@ -31,6 +31,14 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     return run
 
 
+def verdict(answer: Any, general: General) -> Result:
+    """An unreliable answer says so first."""
+    if general.json:
+        return {"reliable": answer.reliable, "doubts": answer.doubts, "method": answer.method}
+    warning = {} if answer.reliable else {"UNRELIABLE": "; ".join(answer.doubts)}
+    return warning | {"method": answer.method, "reliable": answer.reliable}
+
+
 def _cache_compilation() -> None:
     import jax
 

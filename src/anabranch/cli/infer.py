@@ -1,11 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import Result, command
-from anabranch.cli.options import General, Seed
+from anabranch.cli.common import STARTED, Result, command, verdict
+from anabranch.cli.options import General, Method, Seed
 from anabranch.errors import require
 
 
@@ -15,8 +15,9 @@ def infer(
     *,
     evidence: Path | None = None,
     given: list[str] | None = None,
-    method: Literal["auto", "exact"] = "auto",
+    method: Method = "auto",
     seconds: float | None = None,
+    steps: int | None = None,
     mar: Path | None = None,
     pr: Path | None = None,
     samples: Path | None = None,
@@ -24,7 +25,7 @@ def infer(
     seed: Seed = 0,
     general: General = General(),
 ) -> Result:
-    """Give the exact marginals, log Z and best assignment of a graphical model.
+    """Give the marginals, log Z and best assignments of a graphical model.
 
     Parameters
     ----------
@@ -35,9 +36,11 @@ def infer(
     given
         NAME=VALUE; repeat it for each observed variable.
     method
-        Both eliminate variables, and refuse a model that is too wide for that.
+        auto is exact if elimination is cheap, and otherwise trains a sampler.
     seconds
-        Unused: within its limit of size, elimination takes seconds.
+        The sampler's budget of wall time (60). It stops sooner if its errors are tiny.
+    steps
+        A budget of training steps instead, so that the seed fixes the result.
     mar
         Write the marginals to this file, in the UAI competition's format.
     pr
@@ -52,7 +55,16 @@ def infer(
     pairs = [entry.partition("=")[::2] for entry in given or []]
     require(all(value for _, value in pairs), "write each --given as NAME=VALUE")
     require(len(dict(pairs)) == len(set(pairs)), "--given names a variable with two values")
-    answer = ab.infer(model, evidence=evidence, given={k.strip(): v.strip() for k, v in pairs})
+    answer = ab.infer(
+        model,
+        evidence=evidence,
+        given={name.strip(): value.strip() for name, value in pairs},
+        method=method,
+        seconds=seconds,
+        steps=steps,
+        seed=seed,
+        started=STARTED,
+    )
     if mar:
         answer.write_mar(mar)
     if pr:
@@ -60,10 +72,21 @@ def infer(
     if samples:
         rows = [list(row.values()) for row in answer.sample(n, seed=seed)]
         write_table(samples, list(answer.variables), rows)
-    result = {name: getattr(answer, name) for name in ("method", "reliable", "log_z")}
+    result = verdict(answer, general) | {"log_z": answer.log_z, "log_z_error": answer.log_z_error}
     if general.json:
-        return result | {"marginals": answer.marginals, "best": answer.best}
+        found = answer.best_assignments()
+        return result | {
+            "marginals": answer.marginals,
+            "marginal_errors": answer.marginal_errors,
+            "best": found[0][0],
+            "best_assignments": [{"values": row, "log_probability": p} for row, p in found],
+        }
+
+    def cell(name: str, value: str) -> str:
+        error = answer.marginal_errors[name][value]
+        return f"{value} {answer.marginals[name][value]:.4f}" + f" ± {error:.4f}" * (error > 0)
+
     return result | {
-        f"P({name})": "  ".join(f"{value} {p:.4f}" for value, p in chances.items())
-        for name, chances in answer.marginals.items()
+        f"P({name})": "  ".join(cell(name, value) for value in values)
+        for name, values in answer.variables.items()
     }

@@ -5,7 +5,7 @@ import sys
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
@@ -18,6 +18,7 @@ Seed = Annotated[
         validator=validators.Number(gte=0, lt=2**31),
     ),
 ]
+Method = Literal["auto", "exact", "gflownet"]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
@@ -80,6 +81,8 @@ class TaskOptions:
     """The log-reward of an object that the table lacks. Write --default=-inf for none."""
     encoding: str | None = None
     """A table's encoding, if it is not UTF-8."""
+    sheet: str | None = None
+    """A workbook's sheet."""
     temperatures: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None
     """Train one conditional sampler for all of these reward temperatures."""
 
@@ -126,7 +129,9 @@ class CampaignOptions:
         """None leaves it to the folder."""
         from anabranch import tasks
 
-        given = {k: v for k, v in options.given().items() if k not in ("column", "encoding")}
+        given = {
+            k: v for k, v in options.given().items() if k not in ("column", "encoding", "sheet")
+        }
         if self.task is not None:
             return tasks.build(self.task, unscored=True, **given)
         if words is None or (self.folder / "campaign.json").exists():

@@ -25,7 +25,7 @@ def tell(
     """
     from anabranch.design.results import read_results
 
-    pairs = read_results(results, task_options.column, task_options.encoding)
+    pairs = read_results(results, task_options.column, task_options.encoding, task_options.sheet)
     env = campaign.environment(task_options, [text for text, _ in pairs])
     with ab.campaign(campaign.folder, env, minimize=campaign.minimize) as opened:
         return {"campaign": str(campaign.folder), **opened.tell(pairs)}

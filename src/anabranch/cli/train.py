@@ -44,12 +44,14 @@ def train(
     if data is not None:
         from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
 
-        scored = read_log_rewards(data, task_options.column, task_options.encoding)
+        scored = read_log_rewards(
+            data, task_options.column, task_options.encoding, task_options.sheet
+        )
         if not any(
             Path(name).suffix.lower() in TABLE_SUFFIXES
             for name in (task, task_options.reward or "")
         ):
-            task_options = replace(task_options, column=None, encoding=None)
+            task_options = replace(task_options, column=None, encoding=None, sheet=None)
     env, out = task_options.build(task), out or _free_folder(task)
     with saved_on_interrupt(out):
         sampler = ab.train(

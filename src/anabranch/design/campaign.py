@@ -109,11 +109,16 @@ class Campaign:
         return waiting
 
     def tell(
-        self, results: Results, *, column: str | None = None, encoding: str | None = None
+        self,
+        results: Results,
+        *,
+        column: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> dict[str, Any]:
-        """Takes a CSV file, or objects with their values. None or NaN is a failed well."""
+        """Takes a table's file, or objects with their values. None or NaN is a failed well."""
         if isinstance(results, str | Path):
-            results = read_results(results, column, encoding)
+            results = read_results(results, column, encoding, sheet)
         pairs = list(results.items() if isinstance(results, Mapping) else results)
         self._revisit()
         states = require_objects(self.graph, [obj for obj, _ in pairs])

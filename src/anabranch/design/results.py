@@ -24,13 +24,16 @@ RESULTS = ("value", "result", "measured", "log_reward", "reward")
 
 
 def read_results(
-    path: str | Path, column: str | None = None, encoding: str | None = None
+    path: str | Path,
+    column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> list[tuple[str, float]]:
     """Objects and values; NaN for a failed well, which is an empty cell or a word.
 
     Replicates are repeated rows, or columns whose names differ only in a number.
     """
-    table = read_table(path, encoding)
+    table = read_table(path, encoding, sheet)
     titles, objects = [title.lower() for title in table.header], object_column(table)
     if column is not None:
         columns = [table.column(column)]

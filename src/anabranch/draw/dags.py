@@ -24,16 +24,21 @@ def heaviest(dag: nx.MultiDiGraph, count: int) -> nx.MultiDiGraph:
     return dag.subgraph(kept)
 
 
+def layout(dag: nx.DiGraph) -> dict[Any, tuple[float, float]]:
+    """Each node's depth, and its place across its layer."""
+    places: dict[Any, tuple[float, float]] = {}
+    for depth, layer in enumerate(nx.topological_generations(dag)):
+        # Sorting by the parents' mean place removes most crossings.
+        layer.sort(key=lambda node: np.mean([places[p][1] for p in dag.pred[node]] or [0]))
+        places |= {node: (depth, i - (len(layer) - 1) / 2) for i, node in enumerate(layer)}
+    return places
+
+
 def flow_drawing(dag: nx.MultiDiGraph, most: int = 60) -> Figure:
     """Left to right. An edge's width is its flow; a node turns orange as flow stops there."""
     dag = heaviest(dag, most)
-    layers = list(nx.topological_generations(dag))
-    places: dict[int, tuple[float, float]] = {}
-    for depth, layer in enumerate(layers):
-        # Sorting by the parents' mean height removes most crossings.
-        layer.sort(key=lambda node: np.mean([places[p][1] for p in dag.pred[node]] or [0]))
-        places |= {node: (depth, i - (len(layer) - 1) / 2) for i, node in enumerate(layer)}
-    tallest = max(map(len, layers))
+    places = layout(dag)
+    depth, tallest = np.ptp(list(places.values()), axis=0) + 1
     figure = Figure((11, np.clip(0.42 * tallest + 0.6, 2.5, 14)), layout="constrained")
     axes = figure.add_subplot()
     top = max(max(dag.nodes[node]["log_flow"] for node in dag), -1e30)
@@ -45,7 +50,7 @@ def flow_drawing(dag: nx.MultiDiGraph, most: int = 60) -> Figure:
         stops = np.exp(data["log_stop_flow"] - max(data["log_flow"], -1e30))
         axes.plot(*places[node], "o", color=LEARNED, markersize=6)
         axes.plot(*places[node], "o", color=TARGET, markersize=6, alpha=float(np.clip(stops, 0, 1)))
-        if len(layers) <= 16:
+        if depth <= 16:
             label = data["label"].replace(", ", ",")
             label = label if len(label) <= MAX_LABEL else label[: MAX_LABEL - 1] + "…"
             style: Any = {"ha": "center", "fontsize": 7, "parse_math": False}

@@ -17,7 +17,7 @@ from anabranch.errors import require
 Matrix = Int[Array, "nodes nodes"]
 
 
-def _with_reach(edges: Bool[Array, "nodes nodes"]) -> Matrix:
+def with_reach(edges: Bool[Array, "nodes nodes"]) -> Matrix:
     xp = namespace(edges)
     reach = edges | np.eye(len(edges), dtype=bool)
     for _ in range((len(edges) - 1).bit_length()):
@@ -25,7 +25,7 @@ def _with_reach(edges: Bool[Array, "nodes nodes"]) -> Matrix:
     return (edges + 2 * reach).astype(xp.int32)
 
 
-class _Edges:
+class Edges:
     """The action and the slot of i -> j are both i * nodes + j."""
 
     min_steps = 0
@@ -35,7 +35,7 @@ class _Edges:
         self.max_steps = sum(min(earlier, max_parents) for earlier in range(nodes))
 
     def start(self) -> Matrix:
-        return _with_reach(np.zeros((self.nodes, self.nodes), bool))
+        return with_reach(np.zeros((self.nodes, self.nodes), bool))
 
     def legal(self, state: Matrix) -> Bool[Array, " actions"]:
         legal = (state & 1 | state.T & 2) == 0
@@ -57,7 +57,7 @@ class _Edges:
         return (state & 1 == 1).ravel()
 
     def undo(self, state: Matrix, slot: Index) -> tuple[Matrix, Index]:
-        return _with_reach((state & 1 == 1) & ~self._edge(slot)), slot
+        return with_reach((state & 1 == 1) & ~self._edge(slot)), slot
 
     def features(self, state: Matrix) -> Float[Array, "nodes nodes 1"]:
         return (state & 1)[..., None]
@@ -76,7 +76,7 @@ class DAGs(Space):
         self.nodes = Vocabulary(nodes, "node")
         max_parents = len(self.nodes) if max_parents is None else max_parents
         require(max_parents >= 0, "max_parents cannot be negative")
-        moves = _Edges(len(self.nodes), max_parents)
+        moves = Edges(len(self.nodes), max_parents)
         require_size(moves.max_steps, len(self.nodes) ** 2)
         super().__init__(moves, log_reward, nodes=self.nodes.words, max_parents=max_parents)
 
@@ -91,4 +91,4 @@ class DAGs(Space):
         edges = np.zeros((len(self.nodes),) * 2, bool)
         for parent, child in parse(obj):
             edges[self.nodes.position(parent), self.nodes.position(child)] = True
-        return _with_reach(edges)
+        return with_reach(edges)

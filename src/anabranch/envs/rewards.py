@@ -65,12 +65,13 @@ class TableReward:
         *,
         default: float | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> Self:
-        """Reads objects and their scores from a CSV file.
+        """Reads objects and their scores from a CSV, Excel or Parquet file.
 
         A column named `log_reward` holds log R, and any other holds R itself.
         """
-        return cls(read_log_rewards(path, column, encoding), default)
+        return cls(read_log_rewards(path, column, encoding, sheet), default)
 
 
 Reward = JaxReward | PythonReward | TableReward

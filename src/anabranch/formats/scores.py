@@ -4,9 +4,10 @@ import math
 from pathlib import Path
 
 from anabranch.errors import InputError, require
+from anabranch.formats.cells import WORKBOOKS
 from anabranch.formats.tables import Table, read_table
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS)
 OBJECT_TITLES = ("object", "sequence", "seq", "variant", "smiles")
 LABEL_TITLES = ("id", "name", "well", "plate", "sample", "date")
 
@@ -32,10 +33,13 @@ def objects_in(table: Table, column: int) -> list[str]:
 
 
 def read_log_rewards(
-    path: str | Path, column: str | None = None, encoding: str | None = None
+    path: str | Path,
+    column: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> dict[str, float]:
     """A column named `log_reward` holds log R, and any other holds R itself."""
-    table = read_table(path, encoding)
+    table = read_table(path, encoding, sheet)
     titles = [title.lower().replace(" ", "_").replace("-", "_") for title in table.header]
     objects = object_column(table)
     if column is not None:

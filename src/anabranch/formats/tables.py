@@ -1,19 +1,18 @@
-"""CSV files as people save them."""
+"""Tables as people save them."""
 
 import csv
-import io
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from anabranch.errors import InputError, require
-from anabranch.formats.text import read_text
+from anabranch.formats import cells as reading
 
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-"])
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # Not in capitals, where it could be a peptide.
 _SUMMARY = re.compile(r"([Gg]rand )?([Tt]otal|TOTAL|[Ss]um|[Mm]ean|[Aa]verage):?")
@@ -51,7 +50,7 @@ class Table(NamedTuple):
         )
         values = []
         for cell, line in zip(cells, self.lines, strict=True):
-            value = math.nan if cell.lower() in MISSING else _number(cell)
+            value = math.nan if cell.lower() in MISSING else as_number(cell)
             if value is None or (unclear and "," in cell):
                 cause = "has an ambiguous comma; write it" if "," in cell else "is not a number"
                 raise InputError(
@@ -63,47 +62,40 @@ class Table(NamedTuple):
 
     def has_numbers(self, column: int) -> bool:
         return any(
-            _number(row[column]) is not None and row[column].lower() not in ("nan", "inf")
+            as_number(row[column]) is not None and row[column].lower() not in ("nan", "inf")
             for row in self.rows
         )
 
 
-def _number(cell: str) -> float | None:
+def as_number(cell: str) -> float | None:
     try:
         return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return None
 
 
-def _rows(text: str, separator: str) -> Iterable[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
-
-
 def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _separator(text: str) -> str:
-    """The one that splits most of the first rows alike; decimal commas lose a tie."""
+def read_table(source: Any, encoding: str | None = None, sheet: str | None = None) -> Table:
+    """A file or a data frame of two or more columns."""
+    is_file = isinstance(source, str | Path)
+    suffix = Path(source).suffix.lower() if is_file else ""
+    path = str(source) if is_file else "the data frame"
+    if suffix in reading.WORKBOOKS:
+        return _found_in(reading.workbook_rows(source, sheet), path)
+    require(sheet is None, f"{path}: only a workbook has sheets")
+    if is_file and suffix != ".parquet":
+        return _found_in(reading.text_rows(source, encoding), path)
+    rows = reading.parquet_rows(source) if is_file else reading.frame_rows(source)
+    require(len(rows) > 1, f"{path}: the table has no rows")
+    return Table(path, rows[0][1], [row for _, row in rows[1:]], [i - 1 for i, _ in rows[1:]])
 
-    def even_rows(separator: str) -> int:
-        widths = Counter(len(row) for _, row in islice(_rows(text, separator), 200))
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
 
-    return max("\t;|,", key=even_rows)
-
-
-def read_table(path: str | Path, encoding: str | None = None) -> Table:
-    """A table of two or more columns, under any title rows and above any totals."""
-    text = read_text(path, encoding or "utf-8-sig")
-    try:
-        rows = list(_rows(text, _separator(text)))
-    except csv.Error as error:
-        raise InputError(f"{path}: not a CSV file ({error})") from error
-    width = Counter(_filled(row) for _, row in rows if _filled(row) > 1).most_common(1)
+def _found_in(rows: reading.Rows, path: str) -> Table:
+    """The table under any title rows and above any totals."""
+    width = Counter(_filled(row) for _, row in rows[:1000] if _filled(row) > 1).most_common(1)
     require(width, f"{path}: expected a table of two or more columns")
     # The header is the first row about as full as the data; a saved index leaves one cell empty.
     first = next(i for i, (_, row) in enumerate(rows) if _filled(row) >= max(width[0][0] - 1, 2))
@@ -113,7 +105,7 @@ def read_table(path: str | Path, encoding: str | None = None) -> Table:
     (header_line, header), body = rows[first], rows[first + 1 :]
     named = [i for i, title in enumerate(header) if title]
     require(
-        _number(header[named[-1]]) is None,
+        as_number(header[named[-1]]) is None,
         f"{path}, line {header_line}: expected a header row of column names",
     )
     while body and _SUMMARY.fullmatch(next(filter(None, body[-1][1]))):
@@ -122,13 +114,14 @@ def read_table(path: str | Path, encoding: str | None = None) -> Table:
     for line, row in body:
         if any(row[named[-1] + 1 :]):
             raise InputError(f"{path}, line {line}: more cells than the header has columns")
-    cells = [[row[i] if i < len(row) else "" for i in named] for _, row in body]
-    return Table(str(path), [header[i] for i in named], cells, [line for line, _ in body])
+        row[:] = [row[i] if i < len(row) else "" for i in named]
+    lines, cells = map(list, zip(*body, strict=True))
+    return Table(path, [header[i] for i in named], cells, lines)
 
 
 def _is_header(row: list[str], below: list[str]) -> bool:
-    words = all(c.lower() not in MISSING and _number(c) is None for c in row if c)
-    return words and _filled(row) >= _filled(below) and any(_number(c) is not None for c in below)
+    words = all(c.lower() not in MISSING and as_number(c) is None for c in row if c)
+    return words and _filled(row) >= _filled(below) and any(as_number(c) is not None for c in below)
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -136,5 +129,5 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(
             [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-            for row in [header, *rows]
+            for row in chain([header], rows)
         )

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -81,3 +81,13 @@ def from_text(obj: Any, like: Any) -> Any:
         )
     except (ValueError, TypeError) as error:
         raise InputError(f"{obj!r} does not read like {as_text(like)}") from error
+
+
+def position(names: Sequence[str], name: Any, what: str) -> int:
+    """In any letter case, where that is not ambiguous."""
+    if (text := str(name)) in names:
+        return names.index(text)
+    found = [i for i, known in enumerate(names) if known.lower() == text.strip().lower()]
+    if len(found) != 1:
+        raise InputError(f"{text!r} is not a known {what}; try {', '.join(names[:12])}")
+    return found[0]

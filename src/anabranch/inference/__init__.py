@@ -1,1 +1,1 @@
-"""Marginals and log Z of a graphical model."""
+"""Marginals and log Z of a graphical model; the Bayesian networks behind a table."""

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -17,39 +17,75 @@ from anabranch.formats.uai import Factor
 MAX_ENTRIES = 1 << 27
 
 
-def cheap_order(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> list[int]:
-    """Greedily, the variable whose elimination joins the fewest pairs. Raises TooLarge early."""
+def neighbours_of(sizes: Sequence[int], factors: Sequence[Factor]) -> list[set[int]]:
     neighbours: list[set[int]] = [set() for _ in sizes]
-    for scope in scopes:
+    for scope, _ in factors:
         for variable in scope:
             neighbours[variable] |= set(scope) - {variable}
+    return neighbours
+
+
+def cheapest_first(
+    sizes: Sequence[int], neighbours: list[set[int]], largest: int
+) -> Iterator[tuple[int, int]]:
+    """Eliminates from `neighbours` the variable that joins the fewest pairs, again and again.
+
+    Gives each with the entries of its table, until no table of at most `largest` is left.
+    """
 
     def cost(variable: int) -> tuple[float, int]:
         near = neighbours[variable]
-        if len(near) > math.log2(MAX_ENTRIES):
-            return math.inf, 2 * MAX_ENTRIES
-        joined = sum(b not in neighbours[a] for a, b in combinations(near, 2))
-        return joined, sizes[variable] * math.prod(sizes[other] for other in near)
+        if len(near) > math.log2(largest):
+            return math.inf, 0
+        entries = sizes[variable] * math.prod(sizes[other] for other in near)
+        if entries > largest:
+            return math.inf, 0
+        return sum(b not in neighbours[a] for a, b in combinations(near, 2)), entries
 
     costs = {variable: cost(variable) for variable in range(len(sizes))}
-    queue, order, entries = sorted((c, variable) for variable, c in costs.items()), [], 0
-    while queue:
+    queue = sorted((c, variable) for variable, c in costs.items())
+    while queue and queue[0][0][0] < math.inf:
         queued, variable = heapq.heappop(queue)
         if costs.get(variable) != queued:
             continue
-        if (entries := entries + costs.pop(variable)[1]) > MAX_ENTRIES:
-            raise TooLarge(
-                f"exact inference would need over {MAX_ENTRIES:,} table entries; "
-                "`anabranch train` learns a sampler for a UAI model of any width"
-            )
-        order.append(variable)
+        yield variable, costs.pop(variable)[1]
         near = neighbours[variable]
         for other in near:
-            neighbours[other] = (neighbours[other] | near) - {other, variable}
+            neighbours[other] |= near
+            neighbours[other] -= {other, variable}
         for other in near.union(*(neighbours[n] for n in near)) if queued[0] else near:
             costs[other] = cost(other)
             heapq.heappush(queue, (costs[other], other))
+
+
+def cheap_order(sizes: Sequence[int], factors: Sequence[Factor]) -> list[int]:
+    order, total = [], 0
+    for variable, entries in cheapest_first(sizes, neighbours_of(sizes, factors), MAX_ENTRIES):
+        if (total := total + entries) > MAX_ENTRIES:
+            break
+        order.append(variable)
+    if len(order) < len(sizes):
+        raise TooLarge(
+            f"exact inference would need over {MAX_ENTRIES:,} table entries; "
+            "use the method auto or gflownet"
+        )
     return order
+
+
+def added(factors: Sequence[Factor], scope: Sequence[int], sizes: Sequence[int]) -> Factor:
+    """The sum of log-tables whose variables all lie in the scope."""
+    total = np.zeros([sizes[v] for v in scope])
+    for own, table in factors:
+        axes = np.argsort([scope.index(variable) for variable in own])
+        total += table.transpose(axes).reshape([sizes[v] if v in own else 1 for v in scope])
+    return Factor(tuple(scope), total)
+
+
+def log_rewards(
+    factors: Sequence[Factor], values: Int[np.ndarray, "variables n"]
+) -> Float[np.ndarray, " n"]:
+    tables = (table[tuple(values[v] for v in scope)] for scope, table in factors)
+    return sum(tables, np.zeros(values.shape[1]))
 
 
 class Elimination:
@@ -62,7 +98,7 @@ class Elimination:
         self, sizes: Sequence[int], factors: Sequence[Factor], total: Callable[..., Any] = logsumexp
     ) -> None:
         self.sizes, self.log_z = sizes, 0.0
-        self.order = cheap_order(sizes, [scope for scope, _ in factors])
+        self.order = cheap_order(sizes, factors)
         self._turn = {variable: turn for turn, variable in enumerate(self.order)}
         self._buckets: list[list[Factor]] = [[] for _ in sizes]
         # A scope starts with its own variable, and follows the order.
@@ -72,9 +108,7 @@ class Elimination:
         for variable in self.order:
             bucket, self._buckets[variable] = self._buckets[variable], []
             scope = sorted({variable}.union(*(f.scope for f in bucket)), key=self._turn.__getitem__)
-            joint = np.zeros([sizes[v] for v in scope])
-            for factor in bucket:
-                joint += self._spread(factor, scope)
+            joint = added(bucket, scope, sizes).log_table
             message = total(joint, axis=0)
             self._file(Factor(tuple(scope[1:]), message))
             joint -= np.where(message > -np.inf, message, 0)
@@ -85,11 +119,6 @@ class Elimination:
             self._buckets[min(factor.scope, key=self._turn.__getitem__)].append(factor)
         else:
             self.log_z += float(factor.log_table)
-
-    def _spread(self, factor: Factor, scope: Sequence[int]) -> np.ndarray:
-        axes = np.argsort([self._turn[variable] for variable in factor.scope])
-        shape = [self.sizes[v] if v in factor.scope else 1 for v in scope]
-        return factor.log_table.transpose(axes).reshape(shape)
 
     def marginals(self) -> list[Float[np.ndarray, " values"]]:
         found, joints = {}, dict[int, tuple[tuple[int, ...], np.ndarray]]()

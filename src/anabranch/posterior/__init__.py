@@ -1,0 +1,1 @@
+"""A distribution over DAGs whose log-score is a sum over nodes."""

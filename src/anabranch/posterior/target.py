@@ -1,0 +1,162 @@
+"""What is sampled: per-node scores, beliefs about edges, and a cache of their sum."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from anabranch.errors import TooLarge, require
+from anabranch.formats.text import position
+from anabranch.posterior.bits import (
+    MAX_NODES,
+    Graphs,
+    Parents,
+    as_masks,
+    closures,
+    kernel,
+    lowest,
+)
+
+Indices = Int[np.ndarray, " n"]
+Scores = Float[np.ndarray, " n"]
+Edge = tuple[Any, Any]
+CACHE_BITS = 17  # for each node
+
+
+class NodeScore(Protocol):
+    cost: float  # rough arithmetic operations for one score
+
+    def __call__(self, nodes: Indices, parents: Indices) -> Scores:
+        """The log marginal likelihood of each node, given the parents in the mask beside it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prior:
+    """Independent beliefs about edges, restricted to the graphs that are allowed."""
+
+    edge_prior: float = 0.5
+    beliefs: Mapping[Edge, float] | None = None  # an edge's own prior; 1 requires it, 0 forbids it
+    required: Iterable[Edge] = ()
+    forbidden: Iterable[Edge] = ()
+    max_parents: int | None = None
+
+    def chances(self, names: Sequence[str]) -> Float[np.ndarray, "nodes nodes"]:
+        require(0 < self.edge_prior < 1, "edge_prior must lie between 0 and 1")
+        chances, stated = self.edge_prior * (1 - np.eye(len(names))), dict[Edge, float]()
+        given = [*(self.beliefs or {}).items()]
+        given += [(edge, 1) for edge in self.required] + [(edge, 0) for edge in self.forbidden]
+        for edge, chance in given:
+            require(
+                not isinstance(edge, str) and len(edge) == 2,
+                f"an edge is a pair of a parent and a child, not {edge!r}",
+            )
+            i, j = (position(names, name, "name") for name in edge)
+            name = f"the edge {names[i]} -> {names[j]}"
+            require(0 <= chance <= 1, f"{name} needs a probability from 0 to 1, not {chance}")
+            require(i != j, f"{name} joins a node to itself")
+            require(stated.setdefault((i, j), chance) == chance, f"{name} is given two beliefs")
+            chances[i, j] = chance
+        return chances
+
+
+def require_few(count: int, what: str) -> None:
+    if count > MAX_NODES:
+        raise TooLarge(f"there are {count:,} {what}; a graph can have at most {MAX_NODES}")
+
+
+class Target:
+    """With `reduced`, only graphs in which no path implies an edge."""
+
+    def __init__(
+        self, names: Sequence[str], score: NodeScore, prior: Prior, reduced: bool = False
+    ) -> None:
+        require_few(len(names), "nodes")
+        self.names, self.score, self.reduced = list(names), score, reduced
+        chances, most = prior.chances(names), prior.max_parents
+        self.allowed: Parents = as_masks(chances > 0)
+        self.required: Parents = as_masks(chances == 1)
+        self.max_parents = len(names) - 1 if most is None else min(most, len(names) - 1)
+        require(self.max_parents >= 0, "max_parents cannot be negative")
+        require(
+            np.bitwise_count(self.required).max() <= self.max_parents,
+            "a node has more required parents than max_parents allows",
+        )
+        require(self.valid(self.required[None], False)[0], "the required edges form a cycle")
+        require(self.valid(self.required[None])[0], "a required edge follows from the others")
+        free = np.where(chances % 1 > 0, chances, 0.5)
+        self._log_odds = np.log(free / (1 - free))
+        self._keys = np.full((len(names), 1 << min(len(names), CACHE_BITS)), -1)
+        self._values = np.zeros(self._keys.shape)
+        self.calls = 0
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def valid(self, graphs: Graphs, reduced: bool | None = None) -> np.ndarray:
+        return closures(graphs, self.reduced if reduced is None else reduced)[1]
+
+    def node_scores(self, graphs: Graphs) -> Float[np.ndarray, "graphs nodes"]:
+        """Of each node's parents, prior included; -inf if the prior excludes them."""
+        scores = np.full(graphs.shape, -math.inf)
+        fits = (graphs & ~self.allowed == 0) & (graphs & self.required == self.required)
+        self.update(scores, graphs, fits & (np.bitwise_count(graphs) <= self.max_parents))
+        return scores
+
+    def log_scores(self, graphs: Graphs) -> Float[np.ndarray, " graphs"]:
+        return self.node_scores(graphs).sum(axis=1)
+
+    def update(self, scores: np.ndarray, graphs: Graphs, wanted: np.ndarray) -> None:
+        """Fills in the wanted scores, of parents that the prior allows."""
+        missed = _look_up(self._keys, self._values, graphs, wanted, scores)
+        if len(missed):
+            nodes, parents = missed % len(self), graphs.ravel()[missed]
+            found = self.score(nodes, parents)
+            _store(self._keys, self._values, self._log_odds, nodes, parents, found)
+            scores.ravel()[missed] = found
+            self.calls += len(missed)
+
+
+@kernel
+def _slot(parents: int, nodes: int) -> int:
+    if nodes <= CACHE_BITS:
+        return parents
+    return np.int64(
+        np.uint64(parents) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - CACHE_BITS)
+    )
+
+
+@kernel
+def _look_up(
+    keys: np.ndarray, values: np.ndarray, graphs: Graphs, wanted: np.ndarray, scores: np.ndarray
+) -> Indices:
+    missed, count = np.empty(graphs.size, np.int64), 0
+    for g in range(len(graphs)):
+        for node in range(len(keys)):
+            if wanted[g, node]:
+                slot = _slot(graphs[g, node], len(keys))
+                if keys[node, slot] == graphs[g, node]:
+                    scores[g, node] = values[node, slot]
+                else:
+                    missed[count], count = g * len(keys) + node, count + 1
+    return missed[:count]
+
+
+@kernel
+def _store(
+    keys: np.ndarray,
+    values: np.ndarray,
+    log_odds: np.ndarray,
+    nodes: Indices,
+    parents: Indices,
+    scores: Scores,
+) -> None:
+    """Adds the prior to the scores. A new entry evicts an old one, so memory stays fixed."""
+    for i, node in enumerate(nodes):
+        rest, slot = parents[i], _slot(parents[i], len(keys))
+        while rest:
+            scores[i] += log_odds[lowest(rest), node]
+            rest &= rest - 1
+        keys[node, slot], values[node, slot] = parents[i], scores[i]
