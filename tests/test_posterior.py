@@ -4,7 +4,7 @@ from scipy.special import logsumexp, softmax
 
 import anabranch as ab
 from anabranch.graphs.build import as_graph
-from anabranch.graphs.listing import list_graph
+from anabranch.graphs.listing import list_states
 from anabranch.posterior import exact
 from anabranch.posterior.bits import as_masks, as_matrix, distinct, edge_weights
 from anabranch.posterior.flow import ScoredDAGs
@@ -74,7 +74,7 @@ def test_the_environment_reaches_exactly_the_allowed_graphs():
     own = target(prior=PRIORS[1], reduced=True)
     env, graphs = ScoredDAGs(own), exact.listed(own)
 
-    states = list_graph(as_graph(env)).states.reshape(-1, 5, 5)
+    states = list_states(as_graph(env)).states.reshape(-1, 5, 5)
     assert (distinct(as_masks(states & 1))[0] == distinct(graphs)[0]).all()
     gain = own.log_scores(graphs[-1:]) - own.log_scores(own.required[None])
     assert env.log_reward(env.encode(graphs[-1])) == pytest.approx(gain[0], abs=1e-4)

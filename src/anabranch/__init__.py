@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anabranch import envs, objectives, policies
+    from anabranch import envs, objectives, policies, schemas
     from anabranch.api import check, load, resume, train, write_report
     from anabranch.campaigns import campaign
     from anabranch.design.campaign import Campaign
@@ -33,6 +33,7 @@ __all__ = [
     "policies",
     "reproduce",
     "resume",
+    "schemas",
     "structure",
     "train",
     "write_report",
@@ -43,6 +44,7 @@ _MODULES = {
     "envs": "envs",
     "objectives": "objectives",
     "policies": "policies",
+    "schemas": "schemas",
     "plots": "report.plots",
 }
 _HOMES = {

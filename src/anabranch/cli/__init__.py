@@ -13,6 +13,7 @@ from anabranch.cli import (
     reproduce,
     resume,
     sample,
+    schema,
     search,
     structure,
     tell,
@@ -44,7 +45,8 @@ for order, command in enumerate(
         reproduce.reproduce,
     ]
 ):
-    app.command(command, sort_key=order)
+    app.command(command, sort_key=2 * order)
+app.command(schema.app)
 
 
 def main(arguments: list[str] | None = None) -> None:

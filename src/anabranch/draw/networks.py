@@ -36,7 +36,7 @@ def posterior_drawing(graph: nx.DiGraph, chances: Float[np.ndarray, "nodes nodes
         arrow = {
             "arrowstyle": "-|>",
             "color": LEARNED,
-            "alpha": 0.15 + 0.85 * edge["probability"],
+            "alpha": 0.25 + 0.75 * edge["probability"],
             "linestyle": "--" if edge.get("kind") == "habit" else "-",
             # An edge that skips a layer bends, to pass the boxes between.
             "connectionstyle": f"arc3,rad={0.2 * (places[b][0] - places[a][0] > 1)}",
@@ -53,4 +53,13 @@ def posterior_drawing(graph: nx.DiGraph, chances: Float[np.ndarray, "nodes nodes
     right.set_yticks(range(len(graph)), labels, **plain)
     right.set_title("Edge probability, from row to column", fontsize=10)
     figure.colorbar(image, ax=right, shrink=min(0.6, 0.6 * side / (0.85 * depth)))
+    return figure
+
+
+def picture_drawing(pair: np.ndarray) -> Figure:
+    """Two images side by side."""
+    figure = Figure((3, 1.8), layout="constrained")
+    for axes, image in zip(figure.subplots(1, 2), pair, strict=True):
+        axes.imshow(image if image.shape[-1] == 3 else image.mean(axis=-1), interpolation="nearest")
+        axes.set_axis_off()
     return figure

@@ -48,7 +48,7 @@ def text_rows(path: str | Path, encoding: str | None) -> Rows:
         raise InputError(f"{path}: not a CSV file ({error})") from error
 
 
-def _as_cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     if isinstance(value, datetime.timedelta):
@@ -59,7 +59,7 @@ def _as_cell(value: Any) -> str:
 
 
 def _as_rows(rows: Iterable[Iterable[Any]]) -> Rows:
-    numbered = enumerate(([*map(_as_cell, row)] for row in rows), 1)
+    numbered = enumerate(([*map(as_cell, row)] for row in rows), 1)
     return [(line, cells) for line, cells in numbered if any(cells)]
 
 

@@ -48,7 +48,7 @@ def prepare(
     forced, notes, columns = set(map(table.column, categorical)), list[str](), list[Column]()
     require(
         len(table.header) - len(skipped) <= MAX_COLUMNS,
-        f"{table.path}: a graph can have at most {MAX_NODES} variables, and there are {len(table.header):,} columns",
+        f"{table.path}: {len(table.header):,} columns; a graph has at most {MAX_NODES} nodes",
     )
     for i, name in enumerate(table.header):
         if i not in skipped:
@@ -129,7 +129,7 @@ def _complete_rows(path: str, columns: list[Column], notes: list[str]) -> np.nda
     )
     if worst:
         notes.append(f"{(~complete).sum()} rows are left out for missing cells in {where}.")
-    return complete
+    return np.asarray(complete)
 
 
 def _as_numbers(column: Column, notes: list[str]) -> np.ndarray:

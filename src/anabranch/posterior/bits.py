@@ -6,11 +6,12 @@ import numba
 import numpy as np
 from jaxtyping import Bool, Int
 from numba.core.cgutils import true_bit
-from numba.extending import intrinsic
+from numba.extending import intrinsic as _intrinsic
 
 MAX_NODES = 62
 Parents = Int[np.ndarray, " nodes"]
 Graphs = Int[np.ndarray, "graphs nodes"]
+intrinsic: Any = _intrinsic
 kernel = numba.njit(cache=True, nogil=True)
 
 
@@ -34,11 +35,20 @@ def as_masks(edges: Bool[np.ndarray, "*graphs nodes nodes"]) -> Int[np.ndarray, 
     return (1 << np.arange(edges.shape[-2])) @ edges.astype(np.int64)
 
 
-@kernel
+# Numba cannot compile a new caller of a generator that it has loaded from its cache.
+@numba.njit
 def members(mask: int) -> Any:
     while mask:
         yield lowest(mask)
         mask &= mask - 1
+
+
+@kernel
+def edge_count(parents: Parents) -> int:
+    total = 0
+    for mask in parents:
+        total += size(mask)
+    return total
 
 
 @kernel
@@ -85,3 +95,12 @@ def distinct(graphs: Graphs, weights: np.ndarray | None = None) -> tuple[Graphs,
     rows = np.ascontiguousarray(graphs).view(f"V{8 * graphs.shape[1]}").ravel()
     _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
     return graphs[first], np.bincount(inverse, weights)
+
+
+def reduction(edges: Bool[np.ndarray, "nodes nodes"]) -> Parents:
+    """The fewest edges that give the same order; nodes on a cycle are left unordered."""
+    reach = edges.copy()
+    for node in range(len(reach)):
+        reach |= reach[:, node, None] & reach[node]
+    reach &= ~reach.T
+    return as_masks(reach & ~(reach @ reach))

@@ -6,7 +6,8 @@ All chains propose at once, so a score is any batched function and needs no comp
 import numpy as np
 from jaxtyping import Float
 
-from anabranch.posterior.bits import Graphs, Parents, close, kernel, lowest, size
+from anabranch.posterior.bits import Graphs, close, edge_count, kernel, size
+from anabranch.posterior.proposals import EACH_NODE, ONE_NODE, REDIRECT, RELATE, TURN, propose
 from anabranch.posterior.target import Target
 
 SWAP_RATE = 0.4
@@ -24,116 +25,47 @@ class Chains:
         self.graphs = starts.copy()
         self.scores = target.node_scores(self.graphs)
         self._gaps, self._rounds = np.full(rungs - 1, 0.2), 0
-        self._sparsity = np.log(len(target))
+        self._sparsity = 0.0 if target.reduced else np.log(len(target))
         self._proposed, self._new = self.graphs.copy(), self.scores.copy()
         self._changed = np.zeros(self.graphs.shape, bool)
+        joint = [TURN, REDIRECT, RELATE] if target.reduced else [TURN] * (1 + len(target) // 8)
+        self._moves = [ONE_NODE, REDIRECT, ONE_NODE] if target.whole else [EACH_NODE]
+        self._moves += joint
 
     @property
     def cold(self) -> Graphs:
         return self.graphs[:: self.rungs].copy()
+
+    def offer(self, graphs: Graphs) -> None:
+        """Replaces the hotter half of every other ladder, from where good graphs sink."""
+        place = np.arange(len(self.graphs)) % (2 * self.rungs)
+        rows = np.flatnonzero((place >= self.rungs // 2) & (place < self.rungs))
+        self.graphs[rows] = np.resize(graphs, (len(rows), len(self.target)))
+        self.scores = self.target.node_scores(self.graphs)
 
     def advance(self, adapt: float = 0.0, beta: float = 1.0) -> None:
         """One round of moves and swaps. `adapt` moves the temperatures toward even swap rates."""
         ladder = beta * np.exp(-np.append(0, np.cumsum(self._gaps)))
         betas, target = np.resize(ladder, len(self.graphs)), self.target
         rules = target.allowed, target.required, target.max_parents
-        for move in range(2 + len(target) // 8):
-            state = self.graphs, self._proposed, self._changed
-            ratios = _propose(*state, *rules, move > 0, self.rng)
+        state = self.graphs, self._proposed, self._changed
+        for move in self._moves:
+            ratios = propose(*state, *rules, move, self.rng)
             target.update(self._new, self._proposed, self._changed)
             odds = self.scores, self._new, ratios, betas, self._sparsity
-            _accept(*state, *odds, move > 0, target.reduced, self.rng)
+            _accept(*state, *odds, move != EACH_NODE, target.reduced, self.rng)
         self._rounds += 1
         rates = _swap(self.graphs, self.scores, ladder, self._sparsity, self._rounds % 2, self.rng)
         if adapt:
             self._gaps = np.minimum(self._gaps * np.exp(adapt * (rates - SWAP_RATE)), 0.5)
 
 
-def climb(target: Target, graphs: Graphs, rng: np.random.Generator) -> Graphs:
+def climb(target: Target, graphs: Graphs, rng: np.random.Generator, hottest: float = 1.0) -> Graphs:
     """Cools each graph into a local maximum."""
     chains = Chains(target, graphs, 1, rng)
-    for beta in np.geomspace(1, 100, 30 * len(target)):
+    for beta in np.geomspace(hottest, 30, 30 * len(target)):
         chains.advance(beta=beta)
     return chains.graphs
-
-
-@kernel
-def _pick(mask: int, uniform: float) -> int:
-    """One of the set bits, or 0."""
-    for _ in range(int(uniform * size(mask))):
-        mask &= mask - 1
-    return mask & -mask
-
-
-@kernel
-def _edges(parents: Parents) -> int:
-    total = 0
-    for mask in parents:
-        total += size(mask)
-    return total
-
-
-@kernel
-def _turn_an_edge(parents: Parents, rng: np.random.Generator) -> None:
-    """Reverses an edge. Its ends then trade places, or deal their other parents anew."""
-    skipped, child = int(rng.random() * _edges(parents)), 0
-    while skipped >= size(parents[child]):
-        skipped, child = skipped - size(parents[child]), child + 1
-    parent = lowest(_pick(parents[child], rng.random()))
-    first, second, kind = parents[parent], parents[child] ^ 1 << parent, rng.random()
-    if kind < 0.4:
-        first, second = second, first
-    if kind < 0.2:
-        ends = 1 << parent | 1 << child
-        for node in range(len(parents)):
-            parents[node] ^= ends * (size(parents[node] & ends) == 1)
-    rest, rate = (first | second) * (kind >= 0.2), rng.random() * 0.6
-    while rest:
-        bit, rest, draw = rest & -rest, rest & (rest - 1), rng.random()
-        if draw < rate:
-            # 1, 2 and 3 stand for a parent of the first, of the second and of both.
-            role = ((first & bit > 0) + 2 * (second & bit > 0) + (draw < rate / 2)) % 3 + 1
-            first, second = first & ~bit | bit * (role & 1), second & ~bit | bit * (role >> 1)
-    parents[parent], parents[child] = first | 1 << child, second
-
-
-@kernel
-def _propose(
-    graphs: Graphs,
-    proposed: Graphs,
-    changed: np.ndarray,
-    allowed: Parents,
-    required: Parents,
-    most: int,
-    jointly: bool,
-    rng: np.random.Generator,
-) -> PerNode:
-    """One joint move for each chain, or one for each node. Gives their log Hastings ratios."""
-    ratios = np.zeros(graphs.shape)
-    for c in range(len(graphs)):
-        old, new = graphs[c], proposed[c]
-        for node in range(len(old)):
-            new[node] = old[node]
-            if not jointly:
-                free, kind = allowed[node] & ~required[node], rng.random()
-                held, absent = size(free & old[node]), size(free & ~old[node])
-                if kind < 0.35 and absent:
-                    new[node] ^= _pick(free & ~old[node], rng.random())
-                    ratios[c, node] = np.log(absent / (held + 1))
-                elif kind > 0.65 and held:
-                    new[node] ^= _pick(free & old[node], rng.random())
-                    ratios[c, node] = np.log(held / (absent + 1))
-                elif 0.35 <= kind <= 0.65 and held and absent:
-                    new[node] ^= _pick(free & old[node], rng.random())
-                    new[node] ^= _pick(free & ~old[node], rng.random())
-        if jointly and _edges(old):
-            _turn_an_edge(new, rng)
-            ratios[c, 0] = np.log(_edges(old) / _edges(new))
-        for node in range(len(old)):
-            changed[c, node] = new[node] != old[node]
-            if new[node] & ~allowed[node] or required[node] & ~new[node] or size(new[node]) > most:
-                changed[c, node], ratios[c, 0 if jointly else node] = False, -np.inf
-    return ratios
 
 
 @kernel
@@ -185,7 +117,7 @@ def _swap(
         rates[rung] = 0
         for c in range(rung, len(graphs), len(ladder)):
             gap = scores[c + 1].sum() - scores[c].sum()
-            gap += sparsity * (_edges(graphs[c + 1]) - _edges(graphs[c]))
+            gap += sparsity * (edge_count(graphs[c + 1]) - edge_count(graphs[c]))
             chance = np.exp(min(gap * (ladder[rung] - ladder[rung + 1]), 0))
             rates[rung] += chance * len(ladder) / len(graphs)
             if rng.random() < chance:

@@ -21,7 +21,7 @@ def listed(target: Target) -> Graphs:
     if len(target) > MAX_LISTED:
         raise TooLarge(f"the exact method takes at most {MAX_LISTED} nodes here; use gflownet")
     graphs = np.zeros((1, len(target)), np.int64)
-    for node, scores in enumerate(_table(target)):
+    for node, scores in enumerate(_table(target.by_node())):
         choices = np.flatnonzero(scores > -np.inf)
         graphs = np.repeat(graphs, len(choices), axis=0)
         graphs[:, node] = np.resize(choices, len(graphs))

@@ -1,6 +1,7 @@
 """The GFlowNet over graphs: it adds one edge at a time, and sees what each would gain."""
 
 import math
+import threading
 from collections import deque
 from typing import Any
 
@@ -9,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from scipy.special import softmax
 
 from anabranch.arrays import Array
 from anabranch.envs.dags import Edges, Matrix, with_reach
 from anabranch.envs.moves import Index
+from anabranch.envs.rewards import PythonReward
 from anabranch.graphs.base import Shapes
 from anabranch.policies import MLP
 from anabranch.posterior.bits import Graphs, as_masks, as_matrix
@@ -32,6 +35,7 @@ RECIPE: dict[str, Any] = {
     "replay_mix": 0.25,
     "local_search": 0.0,
 }
+SEARCH = {"search_mix": 0.25, "search_budget": 256, "search_mode": "no-reward"}
 
 
 def candidates(target: Target, count: int) -> Int[np.ndarray, "nodes count"]:
@@ -60,6 +64,12 @@ class ScoredDAGs:
 
     def __init__(self, target: Target) -> None:
         nodes = len(target)
+        self.log_reward: Any = self._sum_of_scores
+        if target.whole:
+            self.log_reward = PythonReward(
+                lambda graphs, score=target.log_scores: score(np.array(graphs)), batched=True
+            )
+        target = target.by_node()
         most = min(target.max_parents, max(MOST_STEPS // nodes, 3))
         count = min(nodes - 1, MOST_CANDIDATES, max(MOST_ACTIONS // nodes, 4))
         while (
@@ -115,7 +125,7 @@ class ScoredDAGs:
     def undo(self, state: Matrix, slot: Index) -> tuple[Matrix, Index]:
         return self._moves.undo(state, jnp.asarray(self._pairs)[slot])[0], slot
 
-    def log_reward(self, state: Matrix) -> Float[Array, ""]:
+    def _sum_of_scores(self, state: Matrix) -> Float[Array, ""]:
         return self._scores(state).sum()
 
     def features(self, state: Matrix) -> Float[Array, "2 actions"]:
@@ -146,23 +156,25 @@ class GainPolicy(eqx.Module):
         return self.body(edges) + jnp.concatenate([add, jnp.zeros(1), remove, jnp.zeros(1)])
 
 
-def trainer_for(target: Target, seed: int, search: bool = False) -> Trainer:
-    options = RECIPE | ({"search_mix": 0.25, "search_budget": 256} if search else {})
-    return Trainer(ScoredDAGs(target), policy=GainPolicy, seed=seed, **options)
+def trainer_for(env: ScoredDAGs, seed: int, search: bool) -> Trainer:
+    options: Any = RECIPE | (SEARCH if search else {})
+    return Trainer(env, policy=GainPolicy, seed=seed, **options)
 
 
 def train(
-    target: Target, budget: Budget, seed: int, search: bool
-) -> tuple[Graphs, np.ndarray, dict[str, Any]]:
-    """The policy's last draws, their log importance weights, and what training took."""
-    trainer, recent = trainer_for(target, seed, search), deque[Any](maxlen=24)
+    env: ScoredDAGs, budget: Budget, seed: int, search: bool, stop: threading.Event
+) -> tuple[Graphs, dict[str, int]]:
+    """Graphs that the policy drew last, resampled by importance; and what training took."""
+    trainer, recent = trainer_for(env, seed, search), deque[Any](maxlen=24)
     trainer.advance(1)
     for _ in budget.phase(0.4, (budget.steps or 0) // 16, most=MOST_TRAINING // 16):
         goal = trainer.steps + 16
-        while trainer.steps < goal:
+        while trainer.steps < goal and not stop.is_set():
             recent.append(trainer.advance(goal - trainer.steps))
+        if stop.is_set():
+            raise KeyboardInterrupt
     ends = np.concatenate([record.ends[record.on_policy] for record in recent])
     log_weights = np.concatenate([record.log_weight[record.on_policy] for record in recent])
-    graphs = as_masks(ends.reshape(-1, len(target), len(target)) & 1)
-    details = {"steps": trainer.steps, "reward_calls": trainer.reward_calls}
-    return graphs, np.float64(log_weights), details
+    picks = np.random.default_rng(seed).choice(len(ends), 64, p=softmax(log_weights.astype(float)))
+    graphs = as_masks(ends[picks].reshape(-1, *env.start().shape) & 1)
+    return graphs, {"steps": trainer.steps, "reward_calls": trainer.reward_calls}

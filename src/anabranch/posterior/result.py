@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,10 +38,8 @@ class Posterior:
 
     def __repr__(self) -> str:
         verdict = "" if self.reliable else f"UNRELIABLE ({'; '.join(self.doubts)}): "
-        notes = "".join(f" {note}" for note in self.notes)
-        return (
-            f"<{type(self).__name__} {verdict}{self.method}, {len(self.variables)} nodes.{notes}>"
-        )
+        parts = [f"{verdict}{self.method}, {len(self.variables)} nodes.", *self.notes]
+        return f"<{type(self).__name__} {' '.join(parts)}>"
 
     @property
     def reliable(self) -> bool:
@@ -72,10 +71,14 @@ class Posterior:
         """The best graph."""
         return self.best()[0]
 
+    def shown(self) -> nx.DiGraph:
+        """The graph that is drawn."""
+        return self.to_networkx()
+
     def draw(self) -> "Figure":
         from anabranch.draw.networks import posterior_drawing
 
-        return posterior_drawing(self.to_networkx(), self.edge_probability)
+        return posterior_drawing(self.shown(), self.edge_probability)
 
     def write(self, path: str | Path) -> None:
         """By the suffix: all probabilities as CSV, or the best graph as DOT or a picture."""
@@ -89,9 +92,9 @@ class Posterior:
                 if i != j
             ]
             header = "source", "target", "probability", "error", "ancestor_probability", "in_best"
-            write_table(path, header, sorted(rows, key=lambda row: -row[2]))
+            write_table(path, header, sorted(rows, key=itemgetter(2), reverse=True))
         elif suffix in (".dot", ".gv"):
-            Path(path).write_text(as_dot(best), encoding="utf-8")
+            Path(path).write_text(as_dot(self.shown()), encoding="utf-8")
         else:
             self.draw().savefig(path, dpi=150)
 
@@ -107,7 +110,8 @@ class Posterior:
         return graph
 
     def as_network(self, parents: np.ndarray) -> nx.DiGraph:
-        graph, names = nx.DiGraph(), self.variables
+        graph: nx.DiGraph = nx.DiGraph()
+        names = self.variables
         graph.add_nodes_from(names)
         for i, j in np.argwhere(as_matrix(parents)):
             graph.add_edge(names[i], names[j], probability=float(self.edge_probability[i, j]))

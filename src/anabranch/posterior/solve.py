@@ -1,5 +1,7 @@
 """From a target to its posterior: exactly, or by a GFlowNet whose draws are then corrected."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -7,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from anabranch.errors import require
 from anabranch.posterior import exact
-from anabranch.posterior.bits import Graphs, distinct, edge_weights
+from anabranch.posterior.bits import Graphs, Parents, distinct, edge_weights
 from anabranch.posterior.chains import Chains, climb
 from anabranch.posterior.result import Posterior
 from anabranch.posterior.target import Target
@@ -22,7 +24,12 @@ AUTO_NODES, AUTO_COST, LEAST_TRAINING_SECONDS = 13, 3e10, 22.0
 
 
 def solve(
-    target: Target, method: Method, budget: Budget, seed: int, search: bool = False
+    target: Target,
+    method: Method,
+    budget: Budget,
+    seed: int,
+    search: bool = False,
+    start: Parents | None = None,
 ) -> Posterior:
     """With `search`, a share of the training trajectories follows Monte Carlo DAG Search."""
     require(
@@ -37,17 +44,38 @@ def solve(
         method = "exact" if is_cheap else "gflownet" if has_time else "mcmc"
     if method == "exact" or not (target.max_parents and (target.allowed ^ target.required).any()):
         return _exactly(target, rng)
-    starts, details = np.tile(target.required, (LADDERS * RUNGS, 1)), {}
-    if method == "gflownet":
-        from anabranch.posterior.flow import train
-
-        # The other ladders start from nothing, as witnesses that owe the policy nothing.
-        drawn, log_weights, details = train(target, budget, seed, search)
-        picks = rng.choice(len(drawn), len(starts) // 2, p=softmax(log_weights))
-        starts[: len(picks)] = drawn[picks]
-    posterior = correct(Chains(target, starts, RUNGS, rng), budget, method)
+    rungs = RUNGS // 2 if target.reduced else RUNGS
+    starts = np.tile(target.required, (LADDERS * rungs, 1))
+    if (
+        start is not None
+        and target.valid(start[None])[0]
+        and np.isfinite(target.log_scores(start[None])[0])
+    ):
+        starts[:] = start
+    chains = Chains(target, starts, rungs, rng)
+    details = _warm_up_with_policy(chains, budget, seed, search) if method == "gflownet" else {}
+    posterior = correct(chains, budget, method)
     posterior.details |= details
     return posterior
+
+
+def _warm_up_with_policy(chains: Chains, budget: Budget, seed: int, search: bool) -> dict[str, int]:
+    """The chains warm up beside training. Half of the ladders then get the policy's draws."""
+    from anabranch.posterior.flow import ScoredDAGs, train
+
+    env, stop = ScoredDAGs(chains.target), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            training = pool.submit(train, env, budget, seed, search, stop)
+            for _ in budget.phase(0.6, 0, most=500 * len(chains.target)):
+                chains.advance(adapt=0.02)
+                if budget.steps is None and training.done():
+                    break
+            drawn, details = training.result()
+        finally:
+            stop.set()
+    chains.offer(drawn)
+    return details
 
 
 def _exactly(target: Target, rng: np.random.Generator) -> Posterior:
@@ -67,7 +95,7 @@ def _exactly(target: Target, rng: np.random.Generator) -> Posterior:
 def correct(chains: Chains, budget: Budget, method: str) -> Posterior:
     """Runs the chains, and judges the result by whether the ladders agree."""
     target, rounds = chains.target, 2 * max(budget.steps or 0, 200)
-    for _ in budget.phase(0.25, rounds // 2, most=500 * len(target)):
+    for _ in budget.phase(0.2, rounds // 2, most=500 * len(target)):
         chains.advance(adapt=0.02)
     kept, stride = list[Graphs](), 1
     for i, _ in enumerate(budget.phase(0.8, rounds, most=KEPT * max(len(target) // 3, 1) * 2 - 1)):
@@ -85,8 +113,10 @@ def correct(chains: Chains, budget: Budget, method: str) -> Posterior:
     is_level = means >= means.max() - 3 * scores[means.argmax()].std() - 3
     graphs, counts = distinct(np.concatenate(ladders[is_level]))
     weights = counts / counts.sum()
-    # If hardly a graph was drawn just once, few were missed, and exact scores beat counts.
-    if weights[counts == 1].sum() < 0.005:
+    # If few graphs were drawn just once, little was missed, and most of that lies one edge away.
+    # Exact scores are then better than counts.
+    if weights[counts == 1].sum() < 0.06 and graphs.size * len(target) ** 2 <= 1 << 23:
+        graphs = _with_neighbours(target, graphs)
         weights = softmax(target.log_scores(graphs))
     posterior = _with_peaks(target, graphs, weights, method, chains.rng)
     edges = edges[is_level] if is_level.sum() > len(ladders) / 2 else edges
@@ -99,6 +129,14 @@ def correct(chains: Chains, budget: Budget, method: str) -> Posterior:
     }
     posterior.doubts = [reason for reason, holds in checks.items() if holds]
     return posterior
+
+
+def _with_neighbours(target: Target, graphs: Graphs) -> Graphs:
+    toggles = np.kron(1 << np.arange(len(target))[:, None], np.eye(len(target), dtype=np.int64))
+    near = np.concatenate([graphs, *(graphs ^ toggle for toggle in toggles)])
+    near = distinct(near[target.valid(near)])[0]
+    scores = target.log_scores(near)
+    return near[scores > scores.max() - 30]
 
 
 def _with_peaks(

@@ -1,7 +1,7 @@
 """What is sampled: per-node scores, beliefs about edges, and a cache of their sum."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -39,8 +39,8 @@ class Prior:
 
     edge_prior: float = 0.5
     beliefs: Mapping[Edge, float] | None = None  # an edge's own prior; 1 requires it, 0 forbids it
-    required: Iterable[Edge] = ()
-    forbidden: Iterable[Edge] = ()
+    required: Sequence[Edge] = ()
+    forbidden: Sequence[Edge] = ()
     max_parents: int | None = None
 
     def chances(self, names: Sequence[str]) -> Float[np.ndarray, "nodes nodes"]:
@@ -68,13 +68,22 @@ def require_few(count: int, what: str) -> None:
 
 
 class Target:
-    """With `reduced`, only graphs in which no path implies an edge."""
+    """With `reduced`, only graphs in which no path implies an edge.
+
+    A likelihood that is no sum over nodes is given as `whole`. `score` then only guides the policy.
+    """
 
     def __init__(
-        self, names: Sequence[str], score: NodeScore, prior: Prior, reduced: bool = False
+        self,
+        names: Sequence[str],
+        score: NodeScore,
+        prior: Prior,
+        reduced: bool = False,
+        whole: Callable[[Graphs], Scores] | None = None,
     ) -> None:
         require_few(len(names), "nodes")
         self.names, self.score, self.reduced = list(names), score, reduced
+        self.prior, self.whole = prior, whole
         chances, most = prior.chances(names), prior.max_parents
         self.allowed: Parents = as_masks(chances > 0)
         self.required: Parents = as_masks(chances == 1)
@@ -88,12 +97,14 @@ class Target:
         require(self.valid(self.required[None])[0], "a required edge follows from the others")
         free = np.where(chances % 1 > 0, chances, 0.5)
         self._log_odds = np.log(free / (1 - free))
-        self._keys = np.full((len(names), 1 << min(len(names), CACHE_BITS)), -1)
+        self._keys = np.full((len(names), 0 if whole else 1 << min(len(names), CACHE_BITS)), -1)
         self._values = np.zeros(self._keys.shape)
-        self.calls = 0
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def by_node(self) -> "Target":
+        return Target(self.names, self.score, self.prior, self.reduced) if self.whole else self
 
     def valid(self, graphs: Graphs, reduced: bool | None = None) -> np.ndarray:
         return closures(graphs, self.reduced if reduced is None else reduced)[1]
@@ -102,21 +113,31 @@ class Target:
         """Of each node's parents, prior included; -inf if the prior excludes them."""
         scores = np.full(graphs.shape, -math.inf)
         fits = (graphs & ~self.allowed == 0) & (graphs & self.required == self.required)
-        self.update(scores, graphs, fits & (np.bitwise_count(graphs) <= self.max_parents))
-        return scores
+        fits &= np.bitwise_count(graphs) <= self.max_parents
+        self.update(scores, graphs, fits.copy())
+        return np.where(fits, scores, -math.inf)
 
     def log_scores(self, graphs: Graphs) -> Float[np.ndarray, " graphs"]:
         return self.node_scores(graphs).sum(axis=1)
 
     def update(self, scores: np.ndarray, graphs: Graphs, wanted: np.ndarray) -> None:
-        """Fills in the wanted scores, of parents that the prior allows."""
+        """Fills in the wanted scores, of parents that the prior allows.
+
+        A whole likelihood is shared among all nodes, so it widens `wanted` to whole graphs.
+        """
+        if self.whole:
+            rows = wanted.any(axis=1) & self.valid(graphs)
+            wanted[:], chosen = rows[:, None], graphs[rows]
+            scores[rows] = (self.whole(chosen) + _log_priors(self._log_odds, chosen))[
+                :, None
+            ] / len(self)
+            return
         missed = _look_up(self._keys, self._values, graphs, wanted, scores)
         if len(missed):
             nodes, parents = missed % len(self), graphs.ravel()[missed]
             found = self.score(nodes, parents)
             _store(self._keys, self._values, self._log_odds, nodes, parents, found)
             scores.ravel()[missed] = found
-            self.calls += len(missed)
 
 
 @kernel
@@ -145,6 +166,22 @@ def _look_up(
 
 
 @kernel
+def _log_prior(log_odds: np.ndarray, node: int, parents: int) -> float:
+    total = 0.0
+    while parents:
+        total, parents = total + log_odds[lowest(parents), node], parents & (parents - 1)
+    return total
+
+
+@kernel
+def _log_priors(log_odds: np.ndarray, graphs: Graphs) -> Scores:
+    totals = np.zeros(len(graphs))
+    for g, node in np.ndindex(graphs.shape):
+        totals[g] += _log_prior(log_odds, node, graphs[g, node])
+    return totals
+
+
+@kernel
 def _store(
     keys: np.ndarray,
     values: np.ndarray,
@@ -155,8 +192,6 @@ def _store(
 ) -> None:
     """Adds the prior to the scores. A new entry evicts an old one, so memory stays fixed."""
     for i, node in enumerate(nodes):
-        rest, slot = parents[i], _slot(parents[i], len(keys))
-        while rest:
-            scores[i] += log_odds[lowest(rest), node]
-            rest &= rest - 1
+        slot = _slot(parents[i], len(keys))
+        scores[i] += _log_prior(log_odds, node, parents[i])
         keys[node, slot], values[node, slot] = parents[i], scores[i]

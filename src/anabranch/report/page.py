@@ -1,14 +1,10 @@
 """One self-contained HTML page about one run or several."""
 
-import base64
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-from matplotlib.figure import Figure
-
-from anabranch.draw.charts import as_svg
+from anabranch.draw.pages import render
 from anabranch.errors import InputError, require
 from anabranch.formats.text import as_text
 from anabranch.report import plots
@@ -56,11 +52,8 @@ def write_page(
         curves += [
             plots.curves(runs, lead, against) for against in ("reward_calls", "train_seconds")
         ]
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("anabranch.report", "."), autoescape=True
-    )
-    pages.filters.update(image=_image, number=_number)
-    page = pages.get_template("page.html").render(
+    page = render(
+        "anabranch.report",
         columns={name: title for name, title in COLUMNS.items() if name in logged},
         rows={name: lines[-1] if lines else {} for name, lines in histories.items()},
         curves=curves,
@@ -91,13 +84,3 @@ def _section(folder: RunFolder, load: Callable[[Path], Sampler], seed: int) -> d
     except InputError as error:
         section["missing"] = str(error)
     return section
-
-
-def _image(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()
-
-
-def _number(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}" if abs(value) < 1 else f"{value:,.3f}"
-    return f"{value:,}" if isinstance(value, int) else ""

@@ -43,11 +43,11 @@ def write_atomically(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def _as_json(record: dict[str, Any], indent: int | None = 2) -> bytes:
+def as_json(record: dict[str, Any], indent: int | None = 2) -> bytes:
     return (json.dumps(finite(record), indent=indent) + "\n").encode()
 
 
-def _as_tensors(saved: Saved) -> bytes:
+def as_tensors(saved: Saved) -> bytes:
     return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in saved.items()})
 
 
@@ -80,6 +80,27 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def read_arrays(path: Path) -> Saved | None:
+    try:
+        return safetensors.numpy.load(path.read_bytes()) if path.exists() else None
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path}: damaged ({error})") from error
+
+
+def create_folder(path: str | Path, files: dict[str, bytes]) -> None:
+    """The folder appears whole or not at all, and only one of two racing processes gets it."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
+        (draft := Path(scratch) / "run").mkdir()
+        for name, content in files.items():
+            write_atomically(draft / name, content)
+        RunFolder.require_free(path)
+        if path.exists():
+            path.rmdir()
+        draft.rename(path)
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -98,20 +119,12 @@ class RunFolder:
     def create(
         cls, path: str | Path, task: dict[str, Any], config: dict[str, Any], data: Saved
     ) -> Self:
-        """The folder appears whole or not at all, and only one of two racing processes gets it."""
-        named, path = path, Path(path).resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as scratch:
-            (draft := Path(scratch) / "run").mkdir()
-            write_atomically(draft / "task.json", json.dumps(task).encode())
-            write_atomically(draft / "config.json", _as_json({"format": FORMAT} | config))
-            if data:
-                write_atomically(draft / "data.safetensors", _as_tensors(data))
-            cls.require_free(path)
-            if path.exists():
-                path.rmdir()
-            draft.rename(path)
-        return cls(named)
+        files = {
+            "task.json": json.dumps(task).encode(),
+            "config.json": as_json({"format": FORMAT} | config),
+        }
+        create_folder(path, files | ({"data.safetensors": as_tensors(data)} if data else {}))
+        return cls(path)
 
     @property
     def task(self) -> dict[str, Any]:
@@ -125,31 +138,24 @@ class RunFolder:
         )
 
     def set_result(self, result: dict[str, Any]) -> None:
-        write_atomically(self.path / "result.json", _as_json(result))
+        write_atomically(self.path / "result.json", as_json(result))
 
     def set_options(self, options: dict[str, Any]) -> None:
         self.config = self.config | {"options": options}
-        write_atomically(self.path / "config.json", _as_json(self.config))
+        write_atomically(self.path / "config.json", as_json(self.config))
 
     def ledger(self) -> Ledger:
         return Ledger(self.path / "rewards.jsonl")
 
-    def _arrays(self, name: str) -> Saved | None:
-        path = self.path / f"{name}.safetensors"
-        try:
-            return safetensors.numpy.load(path.read_bytes()) if path.exists() else None
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{path}: damaged ({error})") from error
-
     def checkpoint(self) -> Saved | None:
-        return self._arrays("checkpoint")
+        return read_arrays(self.path / "checkpoint.safetensors")
 
     def data(self) -> Stored | None:
-        arrays = self._arrays("data")
+        arrays = read_arrays(self.path / "data.safetensors")
         return None if arrays is None else Stored(arrays)
 
     def save(self, saved: Saved) -> None:
-        write_atomically(self.path / "checkpoint.safetensors", _as_tensors(saved))
+        write_atomically(self.path / "checkpoint.safetensors", as_tensors(saved))
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_lines(self.path / "metrics.jsonl")
@@ -160,5 +166,5 @@ class RunFolder:
     def keep_metrics(self, step: int) -> list[dict[str, Any]]:
         """Drops the lines after a step; a run that goes on from there will write them again."""
         kept = [line for line in self.metrics() if line["step"] <= step]
-        write_atomically(self.path / "metrics.jsonl", b"".join(_as_json(m, None) for m in kept))
+        write_atomically(self.path / "metrics.jsonl", b"".join(as_json(m, None) for m in kept))
         return kept

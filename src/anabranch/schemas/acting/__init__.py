@@ -1,0 +1,1 @@
+"""Acting in an environment: exploring, probing and planning."""

@@ -1,0 +1,90 @@
+"""Gathering episodes in an environment: at random, then by pursuing rare events, then by probes."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anabranch.schemas.acting import plans
+from anabranch.schemas.acting.actor import Actor, Plan
+from anabranch.schemas.acting.options import Options
+from anabranch.schemas.acting.world import World
+from anabranch.schemas.events.changes import Changes
+from anabranch.schemas.events.detect import Kind, choose_detector, find_events
+from anabranch.schemas.events.episodes import SUCCESS, Episode, Fired, to_log
+from anabranch.schemas.log import Log
+
+RANDOM_STEPS, STEPS_PER_UPDATE = 4000, 24
+# Observations are kept, so that a better detector can read them again.
+MOST_BYTES = 1 << 30
+
+
+class Explorer:
+    def __init__(self, world: World, kind: Kind, seed: int) -> None:
+        self.world, self.kind, self.rng = world, kind, np.random.default_rng(seed)
+        self.options, self.episodes = Options(world.actions, self.rng), list[Episode]()
+        self.detector: Any = Changes([])
+        self._fired, self.counts = list[Fired](), Counter[str]()
+        self._next_detection, self._trained, self._bytes = RANDOM_STEPS, RANDOM_STEPS // 2, 0
+
+    @property
+    def log(self) -> Log:
+        return to_log(self.detector.names, self.episodes, self._fired)
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes > MOST_BYTES
+
+    def explore(self, most: int) -> None:
+        self.play(plans.seek(self.counts, self.rng), most)
+        if self.world.steps >= self._next_detection:
+            self.detect()
+
+    def probe(self, withheld: str, goals: list[str], most: int) -> None:
+        """Tries the goals without the event. If it happens all the same, that shows nothing."""
+        self.play(plans.probe(goals), most, withheld)
+
+    def play(self, plan: Plan, most: int, withheld: str | None = None) -> None:
+        actor = Actor(self.detector, self.options, plan, self.rng, withheld)
+        episode = self.world.play(actor, int(self.rng.integers(2**31)), most)
+        if not len(episode):
+            return
+        if withheld:
+            fired = self.detector(episode).any(axis=0)
+            happened = {
+                *np.compress(fired, self.detector.names).tolist(),
+                *[SUCCESS] * episode.success,
+            }
+            if withheld in happened:
+                return
+            episode = replace(episode, tried=frozenset(actor.tried | happened))
+        self.episodes.append(episode)
+        self._bytes += sum(part.nbytes for part in episode.observations.values())
+        self._study(episode)
+        updates = max(self.world.steps - self._trained, 0) // STEPS_PER_UPDATE
+        self._trained += updates * STEPS_PER_UPDATE
+        self.options.train(updates)
+
+    def detect(self) -> None:
+        """Finds the events again. ConSpec is dear, so it does so less often."""
+        self.kind = choose_detector(self.episodes, self.kind)
+        is_dear, old = self.kind == "conspec", self.detector.names
+        self._next_detection = (
+            self.world.steps * 3 if is_dear else int(self.world.steps * 1.15) + 1000
+        )
+        self.detector = find_events(self.episodes, self.kind, self.rng, self.world.action_names)
+        if is_dear or self.detector.names != old:
+            self._fired, self.counts = [], Counter()
+            self.options.forget()
+            for episode in self.episodes:
+                self._study(episode)
+
+    def _study(self, episode: Episode) -> None:
+        """Only an event's first firings are imitated, or toggling a switch would crowd out the rest."""
+        self._fired.append(fired := self.detector(episode))
+        events: dict[int, list[str]] = {len(episode) - 1: [SUCCESS]} if episode.success else {}
+        for step, i in np.argwhere(fired & (fired.cumsum(axis=0) <= 2)).tolist():
+            events.setdefault(step, []).append(self.detector.names[i])
+        self.counts.update({name for names in events.values() for name in names})
+        self.options.study(episode, events)

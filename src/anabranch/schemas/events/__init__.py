@@ -1,0 +1,1 @@
+"""Phase 1: detectors that turn a transition into events."""
