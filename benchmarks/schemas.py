@@ -136,7 +136,9 @@ def conspec():
             hits.max(axis=1) / found.sum(axis=0)[hits.argmax(axis=1)],
         )
         print(
-            f"{found.shape[1]} states; least precision {precision.min():.2f}, recall {recall.min():.2f}; {time.monotonic() - start:.0f} s",
+            f"{found.shape[1]} states;",
+            f"least precision {precision.min():.2f}, recall {recall.min():.2f};",
+            f"{time.monotonic() - start:.0f} s",
             flush=True,
         )
 
@@ -166,7 +168,8 @@ def million():
         [(f"e{i}", f"e{j}") for i, j in np.argwhere(truth)],
     )
     print(
-        f"{len(moments):,} rows: {time.monotonic() - start:.0f} s, {peak // 1024} MB, F1 {f1(found.edges, edges):.2f}",
+        f"{len(moments):,} rows: {time.monotonic() - start:.0f} s, {peak // 1024} MB,",
+        f"F1 {f1(found.edges, edges):.2f}",
         found,
     )
 

@@ -67,11 +67,15 @@ def workbook_rows(path: str | Path, sheet: str | None) -> Rows:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with Path(path).open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with (
+            Path(path).open("rb") as file,
+            CalamineWorkbook.from_filelike(file) as book,
+        ):
             names = book.sheet_names
             if sheet is not None:
                 names = [names[position(names, sheet, f"sheet of {path}")]]
-            filled = [s for s in map(book.get_sheet_by_name, names) if s.width > 1 and s.height > 1]
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            filled = [s for s in sheets if s.width > 1 and s.height > 1]
             require(
                 len(filled) < 2,
                 f"{path}: choose a --sheet from {', '.join(s.name for s in filled)}",

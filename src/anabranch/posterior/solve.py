@@ -20,7 +20,7 @@ LADDERS, RUNGS = 8, 16
 # Draws kept from each ladder, at most, and from the exact sampler.
 KEPT, EXACT_DRAWS = 1 << 14, 1 << 16
 # `auto` is exact up to these nodes and operations, and trains only if there is time to compile.
-AUTO_NODES, AUTO_COST, LEAST_TRAINING_SECONDS = 13, 3e10, 22.0
+AUTO_NODES, AUTO_COST, LEAST_TRAINING_SECONDS = 13, 3e10, 18.0
 
 
 def solve(

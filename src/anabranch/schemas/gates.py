@@ -63,15 +63,11 @@ class Gates:
     def __init__(self, log: Log, like: "Gates | None" = None) -> None:
         """`like` lends its scale of time, so that the two scores can be compared."""
         self.is_timed = log.detail != "presence"
-        times = log.ranks() if self.is_timed else np.where(log.present, 1.0, np.inf)
-        self.unit: float = 1.0
-        if self.is_timed and log.present.any():
-            if log.detail == "times":
-                # Ties are parted within the clock's resolution.
-                moments = np.unique(log.times[log.present])
-                tick = np.diff(moments).min(initial=moments[-1] or 1)
-                times = log.times + times * tick / (len(log.events) + 1)
-            self.unit = like.unit if like else float(np.median(times[log.present]))
+        times = log.ranks() if log.detail == "order" else log.times
+        times = times if self.is_timed else np.where(log.present, 1.0, np.inf)
+        self.unit: float = (
+            like.unit if like else float(np.median(times[log.present & (times > 0)].tolist() or 1))
+        )
         counted = np.where(log.is_probe[:, None], log.tried, True)
         rows, self._weights = np.hstack([times / self.unit, counted]), np.ones(len(times))
         if log.detail != "times":
@@ -134,11 +130,12 @@ def _count(
                 weight = weights[node, e]
                 total[OPEN_PRESENT + 2 * (seen[e] < needed) + (own[e] == np.inf)] += weight
                 if is_timed and own[e] < np.inf:
-                    delay[0], has_gate = own[e] - opening[e], seen[e] > 0 or not parents[s]
-                    if has_gate and delay[0] >= 0:
+                    delay[0], has_gate = own[e] - opening[e], seen[e] > 0
+                    # A tie with a parent speaks neither for the edge nor against it.
+                    if not parents[s] or (has_gate and delay[0] > 0):
                         total[min(max((bits[0] >> 21) - FIRST_BIN, 0), BINS - 1)] += weight
                     else:
-                        total[EARLY] += weight * has_gate
+                        total[EARLY] += weight * (has_gate and delay[0] < 0)
                         total[UNEXPLAINED] += weight * alone[node, e]
         if is_single:
             counts[s, 1] = counts[s, 0]

@@ -21,8 +21,8 @@ HABIT = 0.05
 # An event that often comes without a parent does not need it, however well it fits the delays.
 # This is the greatest share of such cases, with times (more for each parent) and without.
 MOST_LEAKED, MOST_LEAKED_UNTIMED = 0.23, 0.05
-# Gates must win by this many nats for each recorded event, since they bend to any pace.
-MARGIN = 0.1
+# Gates bend to any pace, so they must win by these nats: in all, and for each recorded event.
+MARGINS = 30, 0.08
 LEAST_GROUP, CHUNK = 20, 2048
 
 
@@ -137,4 +137,4 @@ def choose_kind(log: Log, kind: Kind) -> Kind:
     durations = target_for(replace(log, times=log.times - previous), "gates")
     by_gates, by_steps = (t.log_scores(quick_fit(t, log)[None])[0] for t in (gates, steps))
     by_steps += durations.log_scores(durations.required[None])[0]
-    return "gates" if by_gates - by_steps > MARGIN * log.present.sum() else "steps"
+    return "gates" if by_gates - by_steps > MARGINS[0] + MARGINS[1] * log.present.sum() else "steps"

@@ -9,11 +9,10 @@ from anabranch.schemas.log import Log
 
 # How much likelier it is to go on with what the last step made ready.
 MOMENTUM = 3.0
-# Most steps serve one later step. Each further one costs this much of the log-prior.
-FORK = 4.0
-# Rates at which a step is out of place, with their log-priors. A log counts as clean until it
-# shows otherwise, or a few slips could buy any tidier graph.
-SLIPS = np.array([[1e-6, 0.0], [0.05, -10.0]])
+# A log is clean or has slips. For each: the rate at which a step is out of place, the log-prior,
+# and the cost of each step that serves a second later step, which few do. Slips let more graphs
+# fit, so they come with a firmer prior.
+MODES = np.array([[1e-6, 0.0, 2.0], [0.05, -10.0, 4.0]])
 
 
 class OneAtATime:
@@ -31,10 +30,13 @@ class OneAtATime:
 
     def __call__(self, graphs: Graphs) -> Scores:
         strange = np.bitwise_count(graphs & self._strangers).sum(axis=1)
-        return self.log_likelihood(graphs, FORK) - 100.0 * strange
+        return self._scores(graphs, MODES) - 100.0 * strange
 
-    def log_likelihood(self, graphs: Graphs, fork: float = 0.0) -> Scores:
-        return _scores(graphs, self._orders, self._present, self._counts, fork, MOMENTUM, SLIPS)
+    def log_likelihood(self, graphs: Graphs) -> Scores:
+        return self._scores(graphs, MODES * [1, 1, 0])
+
+    def _scores(self, graphs: Graphs, modes: np.ndarray) -> Scores:
+        return _scores(graphs, self._orders, self._present, self._counts, modes)
 
 
 @kernel
@@ -70,17 +72,15 @@ def _scores(
     orders: Int[np.ndarray, "variants events"],
     present: Int[np.ndarray, " variants"],
     counts: Int[np.ndarray, " variants"],
-    fork: float,
-    momentum: float,
-    slips: np.ndarray,
+    modes: np.ndarray,
 ) -> Scores:
     scores, events = np.zeros(len(graphs)), graphs.shape[1]
     ancestors, later, spare = np.empty((3, events), np.int64)
     for g, parents in enumerate(graphs):
         close(parents, False, ancestors)
-        later[:], served, slipped, steps = 0, 0, 0, 0
+        later[:], served, forks, slipped, steps = 0, 0, 0, 0, 0
         for node in range(events):
-            scores[g] -= fork * size(parents[node] & served)
+            forks += size(parents[node] & served)
             served, rest = served | parents[node], ancestors[node]
             while rest:
                 later[lowest(rest)] |= 1 << node
@@ -95,8 +95,8 @@ def _scores(
                 if kept >> step & 1:
                     freed = ready_next & later[step]
                     if following >= 0:
-                        own = momentum if freed >> following & 1 else 1.0
-                        chance *= own / (size(ready_next) + (momentum - 1) * size(freed))
+                        own = MOMENTUM if freed >> following & 1 else 1.0
+                        chance *= own / (size(ready_next) + (MOMENTUM - 1) * size(freed))
                     left, blocked = left | 1 << step, blocked | later[step]
                     ready_next, following = left & ~blocked, step
             out = length - size(kept)
@@ -104,9 +104,9 @@ def _scores(
             scores[g] += counts[v] * np.log(chance)
             slipped, steps = slipped + counts[v] * out, steps + counts[v] * length
         total = -np.inf
-        for k in range(len(slips)):
-            rate, log_prior = slips[k]
+        for k in range(len(modes)):
+            rate, log_prior, fork = modes[k]
             own = slipped * np.log(rate) + (steps - slipped) * np.log1p(-rate)
-            total = np.logaddexp(total, log_prior + own)
+            total = np.logaddexp(total, log_prior - fork * forks + own)
         scores[g] += total
     return scores

@@ -81,7 +81,7 @@ class Explorer:
                 self._study(episode)
 
     def _study(self, episode: Episode) -> None:
-        """Only an event's first firings are imitated, or toggling a switch would crowd out the rest."""
+        """Only first firings are imitated, or toggling a switch would crowd out the rest."""
         self._fired.append(fired := self.detector(episode))
         events: dict[int, list[str]] = {len(episode) - 1: [SUCCESS]} if episode.success else {}
         for step, i in np.argwhere(fired & (fired.cumsum(axis=0) <= 2)).tolist():

@@ -130,8 +130,10 @@ def _in_grid(name: str, old: np.ndarray, new: np.ndarray, taken: np.ndarray) -> 
             merit[cell] += 1 - doubt
     found = Counter[Change]()
     for action, doubts in always.items():
-        if doubts:
-            cell, rows = max(doubts, key=merit.__getitem__), taken == action
+        cell, rows = max(doubts, key=merit.__getitem__, default=()), (taken == action) & has_changed
+        # In a small room a move passes too, but it changes many cells, and not that one.
+        is_local = np.median((old[rows] != new[rows]).any(axis=3).sum(axis=(1, 2))) <= 2
+        if cell and (is_local or merit[cell] == max(merit.values())):
             pairs = np.stack([old[rows, *cell], new[rows, *cell]], axis=1).astype(int)
             found += _coarsest(name, cell, action, pairs[(pairs[:, 0] != pairs[:, 1]).any(axis=1)])
     return found

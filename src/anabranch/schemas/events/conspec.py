@@ -71,7 +71,7 @@ def matches(net: Network, embedded: Float[Array, "steps width"]) -> Matches:
 def loss(
     cosines: Float[Array, "2*buffer time prototypes"], live: Bool[Array, "2*buffer time"]
 ) -> Array:
-    """Best matches go to 1 in successes, which come first, and to 0 in failures; peaks spread out."""
+    """Best matches go to 1 in successes, which come first, and 0 in failures; peaks differ."""
     cosines = jnp.where(live[..., None], cosines, -1)
     won, lost = jnp.split(cosines.max(axis=1), 2)
     profiles = jax.nn.softmax(10 * cosines[: len(won)], axis=1)

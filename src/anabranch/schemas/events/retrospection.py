@@ -65,19 +65,19 @@ class Retrospection:
     def run(self) -> ConSpec:
         found, goals = list[_Found](), [np.where(self.won, self.steps.shape[1], np.inf)]
         while goals and len(found) < MOST_EVENTS:
-            goal = goals.pop(0)
-            for attempt in range(TRIES):
+            goal, misses = goals.pop(0), 0
+            while misses < TRIES and len(found) < MOST_EVENTS:
                 # Failures that have all that is known to come earlier leave only what is missing.
                 earlier = [f.first for f in found if _precedes(f.first + 1, goal)]
-                lost = np.all([goal == np.inf, *(first < np.inf for first in earlier)], axis=0)
-                states = self._round(goal, np.flatnonzero(lost))
+                lacks = np.where(goal == np.inf, np.isinf(earlier).sum(axis=0), np.inf)
+                lost = lacks <= min(np.sort(lacks)[:BUFFER].max(), len(earlier))
+                states, known = self._round(goal, np.flatnonzero(lost)), len(found)
                 for new in (self._judged(state, goal, lost) for state in states):
                     twins = [f for f in found if _coincide(f.first, new.first)]
                     if new.gap > LEAST_GAP and all(_beats(new, twin) for twin in twins):
                         found = [f for f in found if not any(f is twin for twin in twins)] + [new]
                         goals += [new.first] * (not twins)
-                if states and attempt:
-                    break
+                misses = 0 if len(found) > known else misses + 1
         found.sort(key=lambda f: np.median(f.first[f.first < np.inf]))
         return ConSpec(self.scales, [f.state for f in found])
 
