@@ -127,9 +127,7 @@ def conspec():
         world = World("anabranch/KeysAndDoors-v0", arguments, events=told)
         episodes = [world.play(Random(), 10_000 * seed + i) for i in range(2000)]
         start, detector = time.monotonic(), Retrospection(episodes[:1500], rng).run()
-        truth, found = (
-            np.concatenate([*map(d, episodes[1500:])]) for d in (Named(episodes), detector)
-        )
+        truth, found = (np.concatenate([*map(d, episodes[1500:])]) for d in (Named(told), detector))
         hits = truth.T * 1.0 @ found
         recall, precision = (
             hits.max(axis=1) / truth.sum(axis=0),

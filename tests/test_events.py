@@ -40,7 +40,7 @@ def test_conspec_finds_a_key_and_its_door_in_pixels():
     )
     episodes = [world.play(actor, seed) for seed in range(300)]
     detector = Retrospection(episodes[:200], actor.rng).run()
-    truth, found = (np.concatenate([*map(d, episodes[200:])]) for d in (Named(episodes), detector))
+    truth, found = (np.concatenate([*map(d, episodes[200:])]) for d in (Named(told), detector))
     assert (truth[:, ::-1] == found).all()
     won = next(episode for episode in episodes if episode.success)
     assert detector.intrinsic_reward(won).sum() == pytest.approx(0.4, abs=0.04)

@@ -62,6 +62,7 @@ def test_a_network_through_the_command(cli, rows):
     found = cli("infer n.bif --given scan=asy/patch --mar m --pr p --samples s.csv -n 3")
     assert found["log_z"] == pytest.approx(math.log(0.3)) and found["reliable"]
     assert found["marginals"]["age"] == pytest.approx({"<5": 0.5, ">=7.5": 0.5})
+    assert "is an input" in cli("infer n.bif --mar n.bif", fails=True)
     assert Path("m").read_text() == "MAR\n2 2 0.5 0.5 3 1 0 0\n"
     assert float(Path("p").read_text().split()[1]) == pytest.approx(math.log10(0.3))
     assert Path("s.csv").read_text().count("Asy/Patch") == 3

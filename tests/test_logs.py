@@ -52,7 +52,7 @@ def scratch(tmp_path, monkeypatch):
 )
 def test_every_spelling_gives_the_same_log(text, name):
     log = read(text, name)
-    assert log.events == ["a", "b"] and log.detail == "times" and "first time" in log.notes[0]
+    assert log.events == ["a", "b"] and log.detail == "times" and "first time" in log.notes[-1]
     np.testing.assert_allclose(log.times / 86400, [[6.5, 17.5], [6.5, 8.5]])
     assert log.repeats.tolist() == [1, 0]
 
@@ -102,3 +102,10 @@ def test_the_public_log_reads_the_same_from_both_formats(data):
     )
     assert first.events == second.events
     np.testing.assert_allclose(first.times, second.times)
+
+
+def test_dates_beside_clock_times_and_stages_under_any_name():
+    rows = "1,a,start,2020-01-01,09:00\n1,b,complete,2020-01-02,08:00:30\n"
+    rows += "1,a,complete,2020-01-02,09:30"
+    log = read("case,task,status,date,time\n" + rows)
+    assert log.times[0, 0] - log.times[0, 1] == 5370 and "events from 'task'" in log.notes[0]

@@ -71,7 +71,7 @@ def test_chains_that_cannot_agree_say_so():
 
 
 def test_the_environment_reaches_exactly_the_allowed_graphs():
-    own = target(prior=PRIORS[1], reduced=True)
+    own = target(prior=Prior(max_parents=2, forbidden=[(2, 3)]), reduced=True)
     env, graphs = ScoredDAGs(own), exact.listed(own)
 
     states = list_states(as_graph(env)).states.reshape(-1, 5, 5)
@@ -84,7 +84,7 @@ def test_a_trained_posterior_matches_enumeration():
     own = target(4, reduced=True, scale=2)
     found = solve(own, "gflownet", Budget(None, 400), 0, search=True)
     truth = solve(own, "exact", Budget(None, 0), 0)
-    assert found.method == "gflownet" and found.details["steps"] >= 400
+    assert found.method == "gflownet" and found.details["training_steps"] >= 400
     np.testing.assert_allclose(found.edge_probability, truth.edge_probability, atol=0.02)
 
 

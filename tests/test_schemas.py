@@ -129,3 +129,13 @@ def test_a_real_recipe(data):
     lines = path.with_suffix(".edges.csv").read_text().splitlines()[1:]
     truth, found = {tuple(row) for row in csv.reader(lines)}, set(learn(path, **QUICK).edges)
     assert len(found & truth) >= 0.75 * len(truth)
+
+
+def test_a_required_order_is_met_by_a_path():
+    schema = learn([list("abc")] * 20 + [list("cab")], required=[("a", "c")])
+    assert schema.edges == [("a", "b"), ("b", "c")] and schema.ancestor_probability[0, 2] > 0.999
+
+
+def test_one_untied_episode_does_not_order_the_tied_ones():
+    episodes = [{"a": 1, "b": 1, "c": 2}] * 99 + [{"a": 1, "b": 2, "c": 3}]
+    assert ("a", "b") not in learn(episodes).edges

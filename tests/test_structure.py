@@ -70,6 +70,10 @@ def test_awkward_columns_are_named():
     assert holed.details["rows"] == 118 and "'b' (2)" in holed.notes[0]
     graded = ab.structure(clean | {"b": np.arange(120) % 4})
     assert graded.details["score"] == "bdeu" and len(graded.notes) == 3
+    percent = ab.structure(clean | {"b": [f"{x}%" for x in clean["b"]]})
+    np.testing.assert_allclose(percent.edge_probability, found.edge_probability)
+    with pytest.raises(ab.InputError, match="'#DIV/0!' is not a number"):
+        ab.structure(clean | {"b": ["#DIV/0!", *np.arange(119) % 4]})
     with pytest.raises(ab.InputError, match="column 'b': 'low' is not a number"):
         ab.structure(clean | {"b": ["low", *clean["b"][1:]]})
     with pytest.raises(ab.InputError, match=r"missing cell, in 'b' \(100\)"):

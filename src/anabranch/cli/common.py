@@ -6,12 +6,13 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from anabranch.cli.options import General
+from anabranch.errors import require
 
 STARTED = time.monotonic()
 Result = dict[str, Any]
@@ -29,6 +30,15 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
         _show(result, options.get("general", General()).json)
 
     return run
+
+
+def check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None], n: int) -> None:
+    """Before the work, so that neither an input nor the result is lost."""
+    require(n >= 0, "the number of samples cannot be negative")
+    read = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        require(path.resolve() not in read, f"{path} is an input; name another file to write")
+        require(path.parent.is_dir(), f"{path}: no such folder")
 
 
 def verdict(answer: Any, general: General) -> Result:

@@ -1,8 +1,6 @@
 """What the commands that give a posterior over graphs share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from cyclopts import Group, Parameter
@@ -51,12 +49,6 @@ class GraphOptions:
             "beliefs": {_edge(edge): chance for edge, chance in beliefs.items()},
         }
         return given | edges
-
-    @staticmethod
-    def protect(inputs: Sequence[Path], outputs: Sequence[Path | None]) -> None:
-        read = {path.resolve() for path in inputs}
-        for path in filter(None, outputs):
-            require(path.resolve() not in read, f"{path} is an input; name another file to write")
 
 
 def _edge(text: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import STARTED, Result, command, verdict
+from anabranch.cli.common import STARTED, Result, check_outputs, command, verdict
 from anabranch.cli.options import General, Method, Seed
 from anabranch.errors import require
 
@@ -52,6 +52,7 @@ def infer(
     """
     from anabranch.formats.tables import write_table
 
+    check_outputs([model, evidence], [mar, pr, samples], n)
     pairs = [entry.partition("=")[::2] for entry in given or []]
     require(all(value for _, value in pairs), "write each --given as NAME=VALUE")
     require(len(dict(pairs)) == len(set(pairs)), "--given names a variable with two values")

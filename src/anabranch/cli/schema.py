@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import anabranch as ab
-from anabranch.cli.common import STARTED, Result, command, verdict
+from anabranch.cli.common import STARTED, Result, check_outputs, command, verdict
 from anabranch.cli.graph_options import GraphOptions, edge_lines
-from anabranch.cli.options import General
+from anabranch.cli.options import General, Seed
 from anabranch.errors import require
 
 app = App(name="schema", help="Learn which events must come before which.", sort_key=17)
@@ -121,7 +121,7 @@ def show(
     Parameters
     ----------
     folder
-        From `schema learn --out`.
+        From `schema learn --out` or `schema solve`.
     done
         An event that has happened, to see what is ready next; repeat it for each.
     goal
@@ -135,8 +135,8 @@ def show(
     n
         How many graphs.
     """
-    _check(export, validate or [], samples)
-    schema = ab.schemas.load(folder)
+    _check(export, validate or [], samples, n)
+    schema = ab.schemas.Schema.load(folder)
     schema = schema if goal is None else schema.sub_schema(goal)
     if validate:
         schema.validation = schema.validate(validate)
@@ -144,6 +144,88 @@ def show(
         schema.write_samples(samples, n)
     ready = {name: round(p, 3) for name, p in schema.ready(done or []).items() if p > 0}
     return _described(schema, export, general) | {"ready": ready}
+
+
+@app.command
+@command
+def solve(
+    env: str,
+    *,
+    steps: int = 200_000,
+    out: Path | None = None,
+    env_arg: list[str] | None = None,
+    from_: Annotated[list[Path] | None, Parameter(name="--from")] = None,
+    resume: Annotated[bool, Parameter(negative=())] = False,
+    goal: str | None = None,
+    until: float | None = None,
+    seconds: float | None = None,
+    success: str | None = None,
+    detector: Literal["auto", "named", "changes", "conspec"] = "auto",
+    planner: Literal["schema", "paper", "none"] = "schema",
+    method: Literal["auto", "exact", "gflownet", "mcmc"] = "auto",
+    report: Path | None = None,
+    seed: Seed = 0,
+    general: General = General(),
+) -> Result:
+    """Learn to solve an environment with sparse rewards, by planning with its schema.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium id, or file.py:name.
+    steps
+        The most steps to take in it, probes included.
+    out
+        A new folder for the agent and its schema.
+    env_arg
+        NAME=VALUE for the environment; repeat it for each.
+    from_
+        An earlier run to start from; repeat it to merge several.
+    resume
+        Go on with the run in --out, to this many steps in all.
+    goal
+        The event to pursue in the final test, instead of success as it was learned.
+    until
+        Stop at this rate of success in the last 40 episodes.
+    seconds
+        Stop practising in time to finish within this.
+    success
+        file.py:name of a function of an observation and its info.
+    detector
+        How events are found.
+    planner
+        paper is the schema paper's Algorithm 2, and none uses no graph.
+    method
+        For the final posterior.
+    report
+        Write an .html page with the schema, the learning curve and an episode.
+    """
+    require(report is None or report.suffix == ".html", "the report's name must end in .html")
+    require(out or not resume, "--resume needs the run's folder as --out")
+    check_outputs([], [report], 0)
+    arguments = dict(map(_argument, env_arg or []))
+    agent = ab.schemas.solve(
+        env,
+        steps=steps,
+        out=out,
+        env_kwargs=arguments,
+        from_runs=from_ or (),
+        resume=resume,
+        goal=goal,
+        until=until,
+        seconds=seconds,
+        success=success,
+        detector=detector,
+        planner=planner,
+        method=method,
+        seed=seed,
+        progress=True,
+        started=STARTED,
+    )
+    if report and agent.schema:
+        agent.write_report(report, env, arguments)
+    found = _described(agent.schema, None, general) if agent.schema else {"events": [], "edges": []}
+    return agent.result | found | agent.result
 
 
 def _argument(entry: str) -> tuple[str, Any]:
@@ -155,13 +237,13 @@ def _argument(entry: str) -> tuple[str, Any]:
         return name, text
 
 
-def _check(export: list[Path] | None, inputs: Any, samples: Path | None = None) -> None:
+def _check(export: list[Path] | None, inputs: Any, samples: Path | None = None, n: int = 0) -> None:
     from anabranch.posterior.result import require_export
     from anabranch.schemas.schema import SCHEMA_EXPORTS
 
     for path in export or []:
         require_export(path, SCHEMA_EXPORTS)
-    GraphOptions.protect([*map(Path, inputs)], [*(export or []), samples])
+    check_outputs([*map(Path, inputs)], [*(export or []), samples], n)
 
 
 def _described(schema: Any, export: list[Path] | None, general: General) -> Result:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import anabranch as ab
-from anabranch.cli.common import STARTED, Result, command, verdict
+from anabranch.cli.common import STARTED, Result, check_outputs, command, verdict
 from anabranch.cli.graph_options import GraphOptions, edge_lines
 from anabranch.cli.options import General
 
@@ -48,7 +48,7 @@ def structure(
 
     for path in out or []:
         require_export(path)
-    options.protect([data], [*(out or []), samples])
+    check_outputs([data], [*(out or []), samples], n)
     found = ab.structure(
         data,
         score=score,

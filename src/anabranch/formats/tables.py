@@ -15,7 +15,7 @@ from anabranch.formats import cells as reading
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"])
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # Not in capitals, where it could be a peptide.
-_SUMMARY = re.compile(r"([Gg]rand )?([Tt]otal|TOTAL|[Ss]um|[Mm]ean|[Aa]verage):?")
+_SUMMARY = re.compile(r"([Gg]rand )?([Tt]otals?|TOTALS?|[Ss]um|[Mm]ean|[Aa]verage):?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -24,6 +24,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     lines: list[int]  # of each row, in the file
+    notes: tuple[str, ...] = ()  # of what was left out
 
     def column(self, name: str) -> int:
         """The position of a column, in any letter case."""
@@ -108,15 +109,23 @@ def _found_in(rows: reading.Rows, path: str) -> Table:
         as_number(header[named[-1]]) is None,
         f"{path}, line {header_line}: expected a header row of column names",
     )
-    while body and _SUMMARY.fullmatch(next(filter(None, body[-1][1]))):
-        body.pop()
+    notes = [
+        f"Column {i + 1} is left out: it has no name."
+        for i in range(1, named[-1])
+        if not header[i] and any(row[i : i + 1] not in ([], [""]) for _, row in body)
+    ]
+    # A summary's word is not one that the rows above it use.
+    while body and _SUMMARY.fullmatch(word := next(filter(None, body[-1][1]))):
+        if any(word in row for _, row in body[:-1]):
+            break
+        notes.append(f"Line {body.pop()[0]} is left out: it looks like a summary.")
     require(body, f"{path}: the table has no rows")
     for line, row in body:
         if any(row[named[-1] + 1 :]):
             raise InputError(f"{path}, line {line}: more cells than the header has columns")
         row[:] = [row[i] if i < len(row) else "" for i in named]
     lines, cells = map(list, zip(*body, strict=True))
-    return Table(path, [header[i] for i in named], cells, lines)
+    return Table(path, [header[i] for i in named], cells, lines, tuple(notes))
 
 
 def _is_header(row: list[str], below: list[str]) -> bool:

@@ -12,8 +12,13 @@ from anabranch.formats.tables import MISSING, Table, as_number
 _CLOCK = re.compile(r"\d+(:\d\d){1,2}([.,]\d+)?")
 _DAYS = ["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"]
 _DAYS += ["%d/%b/%Y", "%d/%b/%y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+_DAYS += [""]
 _HOURS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+def is_clock(text: str) -> bool:
+    return bool(_CLOCK.fullmatch(re.sub(r"(?i) ?[ap]m$", "", text)))
 
 
 def _stamp(moment: datetime.datetime) -> float:
@@ -23,6 +28,8 @@ def _stamp(moment: datetime.datetime) -> float:
 def _standard(text: str) -> float:
     if _CLOCK.fullmatch(text):
         parts = text.replace(",", ".").split(":")
+        # Two parts are hours and minutes, unless they have a fraction, as a stopwatch's do.
+        parts += ["0"] * (len(parts) == 2 and "." not in parts[1])
         return sum(float(part) * 60**i for i, part in enumerate(parts[::-1]))
     return _stamp(datetime.datetime.fromisoformat(text.removesuffix(" UTC")))
 
@@ -64,7 +71,7 @@ def seconds(table: Table, column: int, pattern: str | None) -> tuple[Float[np.nd
                 readings[0][text] = _standard(text)
         except ValueError:
             tails = [hour + zone for hour in _HOURS for zone in ("", "%z", " %z")]
-            readings += [_parsed(texts, [day + tail for tail in tails]) for day in _DAYS]
+            readings += [_parsed(texts, [(day + tail).strip() for tail in tails]) for day in _DAYS]
     readings.sort(key=len, reverse=True)
     best, fix = readings[0], "give --time-format, such as '%d/%m/%Y %H:%M'"
 

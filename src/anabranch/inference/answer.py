@@ -77,6 +77,7 @@ class Answer:
 
     def best_assignments(self, n: int = 10) -> list[tuple[dict[str, str], float]]:
         """`best` and the next best among samples, each with the log of its probability."""
+        require(n >= 1, "ask for at least one assignment")
         rng = np.random.default_rng(0)
         if self.method == "exact":
             found = [Elimination(self._sizes, self._factors, np.max).assign(1, None)]

@@ -1,6 +1,7 @@
 """From a user's table to the numbers or the categories that a score needs."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -19,6 +20,10 @@ FEW_VALUES, MAX_CATEGORIES, BINS = 7, 256, 3
 # Some may yet be left out.
 MAX_COLUMNS = 2 * MAX_NODES
 _ID = re.compile(r"(?i:(.*[\W_])?(id|index|row|no\.?|number)|unnamed: 0)|.*[a-z]I[Dd]")
+
+
+_DIGITS = re.compile(r"[+-]?\d[\d.,]*")
+_UNIT = re.compile(r"\s*[%$€£¥°]\w?\s*| +[a-zµ/]{1,5}")
 
 
 class Column(NamedTuple):
@@ -45,7 +50,7 @@ def prepare(
 ) -> Data:
     require(score in ("auto", "bge", "bdeu"), "the score is auto, bge or bdeu")
     skipped = {table.column(name) for name in [*exclude, *filter(None, [interventions])]}
-    forced, notes, columns = set(map(table.column, categorical)), list[str](), list[Column]()
+    forced, notes, columns = set(map(table.column, categorical)), list(table.notes), list[Column]()
     require(
         len(table.header) - len(skipped) <= MAX_COLUMNS,
         f"{table.path}: {len(table.header):,} columns; a graph has at most {MAX_NODES} nodes",
@@ -72,12 +77,26 @@ def prepare(
 
 def _read(table: Table, i: int, is_forced: bool) -> Column:
     cells = np.array([cell.casefold() for cell in table.texts(i)], object)
-    distinct = set(cells) - MISSING
-    words = sum(as_number(cell) is None for cell in distinct)
+    if len({_DIGITS.sub("", cell, count=1) for cell in set(cells) - MISSING} - {""}) == 1:
+        # One unit, such as % or $, on every number.
+        bare = [m[0] if (m := _DIGITS.search(cell)) else cell for cell in cells]
+        if _UNIT.fullmatch(_DIGITS.sub("", next(c for c in cells if c not in MISSING), count=1)):
+            table, i = Table(table.path, [table.header[i]], [[x] for x in bare], table.lines), 0
+            cells = np.array(bare, object)
+    counts = Counter(cells.tolist())
+    words = [cell for cell in counts.keys() - MISSING if as_number(cell) is None]
+    numbers = len(counts.keys() - MISSING) - len(words)
     # A few words among many numbers are a mistake, and `numbers` says where.
-    if is_forced or (words and (len(distinct) - words <= FEW_VALUES or words > len(distinct) / 2)):
-        codes = {word: k for k, word in enumerate(sorted(set(cells) - MISSING_WORDS))}
-        return Column(table.header[i], np.array([codes.get(c, np.nan) for c in cells]), True, True)
+    is_common = sum(counts[word] for word in words if word[0] != "#") > 0.03 * len(cells)
+    if is_forced or (
+        words and (not numbers or (is_common and numbers <= max(FEW_VALUES, len(words))))
+    ):
+        kinds_of = {
+            c: c if (x := as_number(c)) is None else repr(x) for c in counts.keys() - MISSING_WORDS
+        }
+        codes = {kind: k for k, kind in enumerate(sorted(set(kinds_of.values())))}
+        found = [codes[kinds_of[cell]] if cell in kinds_of else np.nan for cell in cells]
+        return Column(table.header[i], np.array(found), True, True)
     values = np.array(table.numbers(i))
     if np.isinf(values).any():
         line = table.lines[np.isinf(values).argmax()]
@@ -151,6 +170,8 @@ def _as_categories(column: Column, notes: list[str]) -> np.ndarray:
     elif not column.has_words and len(np.unique(values)) > 2:
         notes.append(f"{column.name!r} has few values, which count as categories.")
     codes = np.unique(values, return_inverse=True)[1]
+    if column.is_category and codes.max() > FEW_VALUES:
+        notes.append(f"{column.name!r} counts as {codes.max() + 1} categories, in no order.")
     require(
         codes.max() < MAX_CATEGORIES,
         f"{column.name!r} has over {MAX_CATEGORIES} categories; --exclude it or merge them",

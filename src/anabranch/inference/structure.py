@@ -38,7 +38,7 @@ def structure(
     exclude, categorical = ([x] if isinstance(x, str) else x for x in (exclude, categorical))
     found = prepare(table, score, exclude, categorical, interventions)
     family = (BGe if found.score == "bge" else BDeu)(found.values, found.observed)
-    posterior = solve(Target(found.names, family, Prior(**prior)), method, budget, seed)
+    posterior = solve(Target(found.names, family, Prior.of(**prior)), method, budget, seed)
     posterior.notes = found.notes
     posterior.details |= {"score": found.score, "rows": len(found.values)}
     return posterior

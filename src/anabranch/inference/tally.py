@@ -41,7 +41,7 @@ def estimate(*tallies: Tally) -> Estimate | None:
     )
     if log_totals.max() == -np.inf:
         return None
-    shares, groups = softmax(log_totals), np.count_nonzero(counts)
+    shares, groups = softmax(log_totals), int(np.count_nonzero(counts))
     chances, scale = shares @ means, groups / max(groups - 1, 1)
     return Estimate(
         float(logsumexp(log_totals) - np.log(counts.sum())),

@@ -3,10 +3,12 @@
 All chains propose at once, so a score is any batched function and needs no compiling here.
 """
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
-from anabranch.posterior.bits import Graphs, close, edge_count, kernel, size
+from anabranch.posterior.bits import Graphs, Parents, close, edge_count, kernel, size
 from anabranch.posterior.proposals import EACH_NODE, ONE_NODE, REDIRECT, RELATE, TURN, propose
 from anabranch.posterior.target import Target
 
@@ -19,12 +21,12 @@ class Chains:
     """Rung 0 of each ladder samples the target. Hot rungs favour sparse graphs, for speed."""
 
     def __init__(
-        self, target: Target, starts: Graphs, rungs: int, rng: np.random.Generator
+        self, target: Target, starts: Graphs, rungs: int, rng: np.random.Generator, gap: float = 0.2
     ) -> None:
         self.target, self.rng, self.rungs = target, rng, rungs
         self.graphs = starts.copy()
         self.scores = target.node_scores(self.graphs)
-        self._gaps, self._rounds = np.full(rungs - 1, 0.2), 0
+        self._gaps, self._rounds = np.full(rungs - 1, gap), 0
         self._sparsity = 0.0 if target.reduced else np.log(len(target))
         self._proposed, self._new = self.graphs.copy(), self.scores.copy()
         self._changed = np.zeros(self.graphs.shape, bool)
@@ -40,7 +42,8 @@ class Chains:
         """Replaces the hotter half of every other ladder, from where good graphs sink."""
         place = np.arange(len(self.graphs)) % (2 * self.rungs)
         rows = np.flatnonzero((place >= self.rungs // 2) & (place < self.rungs))
-        self.graphs[rows] = np.resize(graphs, (len(rows), len(self.target)))
+        if len(graphs := graphs[self.target.valid(graphs)]):
+            self.graphs[rows] = np.resize(graphs, (len(rows), len(self.target)))
         self.scores = self.target.node_scores(self.graphs)
 
     def advance(self, adapt: float = 0.0, beta: float = 1.0) -> None:
@@ -52,8 +55,8 @@ class Chains:
         for move in self._moves:
             ratios = propose(*state, *rules, move, self.rng)
             target.update(self._new, self._proposed, self._changed)
-            odds = self.scores, self._new, ratios, betas, self._sparsity
-            _accept(*state, *odds, move != EACH_NODE, target.reduced, self.rng)
+            odds: Any = self.scores, self._new, ratios, betas, self._sparsity
+            _accept(*state, *odds, move != EACH_NODE, target.reduced, target.ordered, self.rng)
         self._rounds += 1
         rates = _swap(self.graphs, self.scores, ladder, self._sparsity, self._rounds % 2, self.rng)
         if adapt:
@@ -80,6 +83,7 @@ def _accept(
     sparsity: float,
     jointly: bool,
     reduced: bool,
+    ordered: Parents,
     rng: np.random.Generator,
 ) -> None:
     """Few moves pass on their score, so the dearer test for cycles comes second."""
@@ -96,7 +100,10 @@ def _accept(
             if moved and log_odds > -30 and log_odds > -rng.standard_exponential():
                 for node in range(nodes):
                     trial[node] = (proposed if start <= node < start + span else graphs)[c, node]
-                if close(trial, reduced, spare):
+                is_valid = close(trial, reduced, spare)
+                for node in range(nodes):
+                    is_valid &= ordered[node] & ~spare[node] == 0
+                if is_valid:
                     for node in range(start, start + span):
                         if changed[c, node]:
                             graphs[c, node], scores[c, node] = trial[node], new[c, node]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from anabranch.errors import TooLarge
-from anabranch.posterior.bits import Graphs, kernel, members, size
+from anabranch.posterior.bits import Graphs, closures, kernel, members, size
 from anabranch.posterior.target import Target
 
 MAX_NODES, MAX_LISTED = 15, 6
@@ -25,8 +25,8 @@ def listed(target: Target) -> Graphs:
         choices = np.flatnonzero(scores > -np.inf)
         graphs = np.repeat(graphs, len(choices), axis=0)
         graphs[:, node] = np.resize(choices, len(graphs))
-        graphs = graphs[target.valid(graphs)]
-    return graphs
+        graphs = graphs[closures(graphs, target.reduced)[1]]
+    return graphs[target.valid(graphs)]
 
 
 def _table(target: Target) -> Float[np.ndarray, "nodes sets"]:

@@ -177,4 +177,4 @@ def train(
     log_weights = np.concatenate([record.log_weight[record.on_policy] for record in recent])
     picks = np.random.default_rng(seed).choice(len(ends), 64, p=softmax(log_weights.astype(float)))
     graphs = as_masks(ends[picks].reshape(-1, *env.start().shape) & 1)
-    return graphs, {"steps": trainer.steps, "reward_calls": trainer.reward_calls}
+    return graphs, {"training_steps": trainer.steps, "reward_calls": trainer.reward_calls}

@@ -121,5 +121,4 @@ class Posterior:
 def require_export(path: str | Path, suffixes: tuple[str, ...] = EXPORTS) -> str:
     suffix = Path(path).suffix.lower()
     require(suffix in suffixes, f"{path}: the name must end in one of {', '.join(suffixes)}")
-    require(Path(path).parent.is_dir(), f"{path}: no such folder")
     return suffix

@@ -45,7 +45,7 @@ def solve(
     if method == "exact" or not (target.max_parents and (target.allowed ^ target.required).any()):
         return _exactly(target, rng)
     rungs = RUNGS // 2 if target.reduced else RUNGS
-    starts = np.tile(target.required, (LADDERS * rungs, 1))
+    starts = np.tile(target.start, (LADDERS * rungs, 1))
     if (
         start is not None
         and target.valid(start[None])[0]
@@ -80,7 +80,7 @@ def _warm_up_with_policy(chains: Chains, budget: Budget, seed: int, search: bool
 
 def _exactly(target: Target, rng: np.random.Generator) -> Posterior:
     if target.reduced or len(target) <= 5 or not target.max_parents:
-        graphs = exact.listed(target) if len(target) <= exact.MAX_LISTED else target.required[None]
+        graphs = exact.listed(target) if len(target) <= exact.MAX_LISTED else target.start[None]
         scores = target.log_scores(graphs)
         details = {"log_z": float(logsumexp(scores))}
         return Posterior(target.names, graphs, softmax(scores), scores, "exact", details=details)

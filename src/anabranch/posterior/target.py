@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ from anabranch.posterior.bits import (
     closures,
     kernel,
     lowest,
+    reduction,
 )
 
 Indices = Int[np.ndarray, " n"]
@@ -42,6 +43,13 @@ class Prior:
     required: Sequence[Edge] = ()
     forbidden: Sequence[Edge] = ()
     max_parents: int | None = None
+
+    @classmethod
+    def of(cls, **options: Any) -> "Prior":
+        names = [field.name for field in fields(cls)]
+        unknown = ", ".join(sorted(options.keys() - names))
+        require(not unknown, f"no option {unknown}; a prior takes {', '.join(names)}")
+        return cls(**options)
 
     def chances(self, names: Sequence[str]) -> Float[np.ndarray, "nodes nodes"]:
         require(0 < self.edge_prior < 1, "edge_prior must lie between 0 and 1")
@@ -86,15 +94,17 @@ class Target:
         self.prior, self.whole = prior, whole
         chances, most = prior.chances(names), prior.max_parents
         self.allowed: Parents = as_masks(chances > 0)
-        self.required: Parents = as_masks(chances == 1)
+        # Where a path implies no edge, a required edge is met by a path.
+        self.required: Parents = as_masks((chances == 1) & (not reduced))
+        self.ordered: Parents = as_masks(chances == 1)
+        require(closures(self.ordered[None], False)[1][0], "the required edges form a cycle")
+        self.start = reduction(chances == 1) if reduced else self.required
         self.max_parents = len(names) - 1 if most is None else min(most, len(names) - 1)
         require(self.max_parents >= 0, "max_parents cannot be negative")
         require(
-            np.bitwise_count(self.required).max() <= self.max_parents,
+            np.bitwise_count(self.start).max() <= self.max_parents,
             "a node has more required parents than max_parents allows",
         )
-        require(self.valid(self.required[None], False)[0], "the required edges form a cycle")
-        require(self.valid(self.required[None])[0], "a required edge follows from the others")
         free = np.where(chances % 1 > 0, chances, 0.5)
         self._log_odds = np.log(free / (1 - free))
         self._keys = np.full((len(names), 0 if whole else 1 << min(len(names), CACHE_BITS)), -1)
@@ -106,8 +116,9 @@ class Target:
     def by_node(self) -> "Target":
         return Target(self.names, self.score, self.prior, self.reduced) if self.whole else self
 
-    def valid(self, graphs: Graphs, reduced: bool | None = None) -> np.ndarray:
-        return closures(graphs, self.reduced if reduced is None else reduced)[1]
+    def valid(self, graphs: Graphs) -> np.ndarray:
+        ancestors, is_dag = closures(graphs, self.reduced)
+        return is_dag & ~(self.ordered & ~ancestors).any(axis=1) if self.ordered.any() else is_dag
 
     def node_scores(self, graphs: Graphs) -> Float[np.ndarray, "graphs nodes"]:
         """Of each node's parents, prior included; -inf if the prior excludes them."""
@@ -144,9 +155,7 @@ class Target:
 def _slot(parents: int, nodes: int) -> int:
     if nodes <= CACHE_BITS:
         return parents
-    return np.int64(
-        np.uint64(parents) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - CACHE_BITS)
-    )
+    return parents * 0x5851F42D4C957F2D >> 64 - CACHE_BITS & (1 << CACHE_BITS) - 1
 
 
 @kernel
@@ -176,8 +185,9 @@ def _log_prior(log_odds: np.ndarray, node: int, parents: int) -> float:
 @kernel
 def _log_priors(log_odds: np.ndarray, graphs: Graphs) -> Scores:
     totals = np.zeros(len(graphs))
-    for g, node in np.ndindex(graphs.shape):
-        totals[g] += _log_prior(log_odds, node, graphs[g, node])
+    for g in range(len(graphs)):
+        for node in range(graphs.shape[1]):
+            totals[g] += _log_prior(log_odds, node, graphs[g, node])
     return totals
 
 

@@ -41,7 +41,7 @@ def decompose(posterior: Posterior) -> Block:
         for name, linked in (("parallel", inner | inner.T), ("series", ~(inner | inner.T))):
             count, components = connected_components(linked, directed=False)
             if count > 1:
-                kind, labels = name, components
+                kind, labels = name, components.astype(int)
         parts = [members[labels == label] for label in np.unique(labels)]
         parts.sort(key=lambda part: order[:, part].sum(axis=0).min())
         return Block(kind, names, list(map(block, parts)), float(_is_block(drawn, members).mean()))

@@ -21,9 +21,7 @@ def fit(
     validate: bool = True,
     **prior: Any,
 ) -> Schema:
-    never = [
-        name for name, seen in zip(log.events, log.present.any(axis=0), strict=True) if not seen
-    ]
+    never = [name for j, name in enumerate(log.events) if not log.present[:, j].any()]
     require(len(never) < len(log.events), "no event ever happens in the log")
     log = log.over([name for name in log.events if name not in never])
     kind = choose_kind(log, kind)

@@ -69,7 +69,8 @@ class Gates:
             like.unit if like else float(np.median(times[log.present & (times > 0)].tolist() or 1))
         )
         counted = np.where(log.is_probe[:, None], log.tried, True)
-        rows, self._weights = np.hstack([times / self.unit, counted]), np.ones(len(times))
+        rows = np.hstack([times / self.unit, counted])
+        self._weights: np.ndarray = np.ones(len(rows))
         if log.detail != "times":
             rows, self._weights = np.unique(rows, axis=0, return_counts=True)
         times, counted = np.split(rows, 2, axis=1)

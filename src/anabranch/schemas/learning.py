@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anabranch.errors import InputError, require
-from anabranch.formats.code import describe_failure, load_named, names_code
+from anabranch.formats.code import describe_failure
 from anabranch.posterior.solve import Method
 from anabranch.schemas.events import detect
 from anabranch.schemas.events.episodes import SUCCESS, Episode, recorded, to_log
@@ -42,17 +42,15 @@ def learn(
     seconds: float | None = None,
     steps: int | None = None,
     seed: int = 0,
-    sheet: str | None = None,
-    encoding: str | None = None,
     out: str | Path | None = None,
     started: float | None = None,
     **options: Any,
 ) -> Schema:
     """Give one of `log`, `episodes` and `env`. The user guide describes each.
 
-    `options` name a log's columns (`episode`, `event`, `time`, `time_format`) and set the prior
-    (`edge_prior`, `beliefs`, `required`, `forbidden`, `max_parents`). `seconds` or `steps` is the
-    posterior's budget; for episodes and environments it starts once the events are found.
+    `options` read a log (`episode`, `event`, `time`, `time_format`, `sheet`, `encoding`) and set
+    the prior (`edge_prior`, `beliefs`, `required`, `forbidden`, `max_parents`).
+    `seconds` or `steps` is the posterior's budget, which starts once the events are found.
     """
     budget = Budget(seconds, steps, started, DEFAULT_SECONDS)
     require(
@@ -62,21 +60,18 @@ def learn(
     if out is not None:
         RunFolder.require_free(out)
     columns = Columns(**{f.name: options.pop(f.name, None) for f in fields(Columns)})
-    success = load_named(success) if isinstance(success, str) and names_code(success) else success
-    require(success is None or callable(success), "success is a function, or file.py:name")
     if log is not None:
-        schema = fit(
-            as_log(log, columns, encoding, sheet), method, budget, seed, likelihood, **options
-        )
+        schema = fit(as_log(log, columns), method, budget, seed, likelihood, **options)
+        schema.reading = vars(columns)
     else:
         if env is not None:
             from anabranch.schemas.acting.gathering import gather
             from anabranch.schemas.acting.world import World
 
-            world = World(env, env_kwargs, success, events)  # type: ignore[arg-type]
+            world = World(env, env_kwargs, success, events)
             found, played = gather(world, env_steps, detector, probes, seed)
         else:
-            played = recorded(_opened(episodes), success)  # type: ignore[arg-type]
+            played = recorded(_opened(episodes), success)
             kind = detect.choose_detector(played, detector)
             found = detect.find_events(played, kind, np.random.default_rng(seed))
         own, pictures = _described(found, played)

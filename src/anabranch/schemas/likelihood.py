@@ -106,7 +106,7 @@ def plain_rule(log: Log) -> Parents:
 def target_for(log: Log, kind: Kind, **prior: object) -> Target:
     options: dict = {"edge_prior": EDGE_PRIORS["presence" if log.detail == "presence" else kind]}
     whole = OneAtATime(log) if kind == "steps" else None
-    return Target(log.events, Requirements(log), Prior(**options | prior), True, whole)
+    return Target(log.events, Requirements(log), Prior.of(**options | prior), True, whole)
 
 
 def quick_fit(target: Target, log: Log) -> Parents:

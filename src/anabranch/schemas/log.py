@@ -1,8 +1,9 @@
 """What a schema is learned from: when each event first happened in each episode."""
 
+import datetime
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -50,7 +51,7 @@ class Log:
         events = sorted({name for first in firsts for name in first}, key=str)
         require(events, "the episodes hold no events")
         require_few(len(events), "kinds of event")
-        times = np.array([[first.get(name, np.inf) for name in events] for first in firsts], float)
+        times = np.array([_numbers([first.get(name) for name in events]) for first in firsts])
         require((times >= 0).all(), "a time counts from its episode's start, so it is 0 or more")
         detail: Detail = "presence" if has_sets else "times" if is_timed else "order"
         return cls.of([*map(str, events)], times, detail)
@@ -74,7 +75,8 @@ class Log:
 
     def over(self, events: Sequence[str]) -> Self:
         """With these events, in this order; one that the log lacks never happened."""
-        places = [self.events.index(e) if e in self.events else -1 for e in events]
+        known = {key: i for f in (spelling, str) for i, key in enumerate(map(f, self.events))}
+        places = [known.get(name, known.get(spelling(name), -1)) for name in events]
         return replace(
             self,
             events=list(events),
@@ -89,8 +91,9 @@ class Log:
         return np.array([(column[:, None] < times).sum(axis=0) for column in times.T])
 
     def usually_earlier(self, share: float) -> Bool[np.ndarray, "events events"]:
-        earlier = self.earlier()
-        return (earlier > 0) & (earlier >= share * (earlier + earlier.T))
+        """Among untied episodes, which must be a good part of those that hold both."""
+        earlier, together = self.earlier(), self.present.T.astype(np.float32) @ self.present
+        return (earlier > 0.3 * together) & (earlier >= share * (earlier + earlier.T))
 
     def ranks(self) -> Times:
         """From 1. A tie follows the order that untied episodes agree on, and else chance."""
@@ -103,9 +106,23 @@ class Log:
         return np.where(self.present, order.argsort(axis=1) + 1.0, np.inf)
 
 
+def _numbers(times: list[Any]) -> list[float]:
+    """None and NaN never happened. Dates count from a second before the first."""
+    known = [t for t in times if t is not None and t == t]
+    if known and isinstance(known[0], datetime.date):
+        return [(t - min(known)).total_seconds() + 1 if t in known else np.inf for t in times]
+    return [float(t) if t in known else np.inf for t in times]
+
+
+def spelling(event: str) -> str:
+    """Words that differ only in case or spacing are one event; single letters are not."""
+    return " ".join(event.casefold().split()) if event[1:] else event
+
+
 def pooled(logs: Sequence[Log]) -> Log:
     """One log, with the least detail that any of them has."""
-    events = list(dict.fromkeys(name for log in logs for name in log.events))
+    usual = {spelling(name): name for log in logs[::-1] for name in log.events}
+    events = list(dict.fromkeys(usual[spelling(name)] for log in logs for name in log.events))
     require_few(len(events), "kinds of event")
     logs, detail = (
         [log.over(events) for log in logs],

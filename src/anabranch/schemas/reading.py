@@ -12,17 +12,19 @@ from anabranch.errors import InputError, require
 from anabranch.formats.event_files import read_event_table
 from anabranch.formats.tables import Table
 from anabranch.formats.text import position
-from anabranch.formats.times import seconds
+from anabranch.formats.times import is_clock, seconds
 from anabranch.posterior.target import require_few
-from anabranch.schemas.log import Log, pooled
+from anabranch.schemas.log import Log, pooled, spelling
 
 # In order of preference, without case, spaces or marks.
 USUAL_NAMES = {
     "episode": "episode episodeid caseconceptname caseid case traceid trace sessionid session run",
-    "event": "event conceptname activity activityname eventname eventtype task action step",
+    "event": "event conceptname activity activityname eventname eventtype "
+    "task action subgoal name step",
     "time": "time timetimestamp completetimestamp completetime endtimestamp endtime end "
     "timestamp datetime date starttimestamp starttime start t step order position",
-    "lifecycle": "lifecycletransition lifecycle transition",
+    "lifecycle": "lifecycletransition lifecycle transition status state eventtype type",
+    "date": "date day",
     "withheld": "withheld",
     "tried": "tried",
 }
@@ -31,14 +33,14 @@ TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
+    """How to read a log. Columns with usual names need not be named."""
+
     episode: str | None = None
-    """The column of episodes or cases, if its name is not a usual one."""
     event: str | None = None
-    """The column of events or activities."""
     time: str | None = None
-    """The column of times. Without one, the rows are in order."""
     time_format: str | None = None
-    """How dates are written, such as '%d/%m/%Y %H:%M'."""
+    sheet: str | None = None
+    encoding: str | None = None
 
     def find(self, table: Table) -> dict[str, int]:
         titles = [re.sub(r"\(.*\)|[\W_]", "", title.lower()) for title in table.header]
@@ -50,24 +52,22 @@ class Columns:
         return found
 
 
-def as_log(
-    source: Any, columns: Columns, encoding: str | None = None, sheet: str | None = None
-) -> Log:
+def as_log(source: Any, columns: Columns) -> Log:
     """From a file, a data frame, a list of files, or a list of episodes."""
     if isinstance(source, Log):
         return source
     if not isinstance(source, list | tuple):
-        return read_log(source, columns, encoding, sheet)
+        return read_log(source, columns)
     require(source, "there are no episodes")
     if all(isinstance(x, str | Path | Log) or hasattr(x, "columns") for x in source):
-        return pooled([as_log(x, columns, encoding, sheet) for x in source])
+        log = pooled([as_log(x, columns) for x in source])
+        note = "Each file has its own episodes, even where their names recur."
+        return replace(log, notes=log.notes + [note] * (len(source) > 1))
     return Log.from_episodes(source)
 
 
-def read_log(
-    source: Any, columns: Columns, encoding: str | None = None, sheet: str | None = None
-) -> Log:
-    table = read_event_table(source, encoding, sheet)
+def read_log(source: Any, columns: Columns) -> Log:
+    table = read_event_table(source, columns.encoding, columns.sheet)
     found = columns.find(table)
     if "event" not in found:
         return _from_counts(table, found)
@@ -76,7 +76,11 @@ def read_log(
         f"{table.path}: name the column of episodes with --episode; "
         f"the columns are {', '.join(table.header)}",
     )
-    notes: list[str] = []
+    roles = [role for role in ("episode", "event", "time") if role in found]
+    guesses = [
+        f"{r}s from {table.header[found[r]]!r}" for r in roles if table.header[found[r]] != r
+    ]
+    notes = [*table.notes, *[f"Read {', '.join(guesses)}."] * bool(guesses)]
     table = _completions(table, found, notes)
     episode = _numbered(_filled(table, found["episode"]))[1]
     events, event = _event_names(_filled(table, found["event"]))
@@ -84,6 +88,8 @@ def read_log(
     time, is_date = np.arange(len(event), dtype=float), True
     if "time" in found:
         time, is_date = seconds(table, found["time"], columns.time_format)
+        if "date" in found and is_clock(table.rows[0][found["time"]]):
+            time += seconds(table, found["date"], None)[0]
         if not np.isfinite(time).all():
             line = table.lines[np.isfinite(time).argmin()]
             raise InputError(f"{table.path}, line {line}: the time is missing")
@@ -119,9 +125,8 @@ def _numbered(cells: list[str]) -> tuple[list[str], np.ndarray]:
 
 
 def _event_names(cells: list[str]) -> tuple[list[str], np.ndarray]:
-    """Words that differ only in case or spacing are one event; single letters are not."""
     counts = Counter(cells)
-    keys = {name: " ".join(name.casefold().split()) if name[1:] else name for name in counts}
+    keys = {name: spelling(name) for name in counts}
     usual = {keys[name]: name for name, _ in counts.most_common()[::-1]}
     names = sorted(usual.values())
     numbers = {name: i for i, name in enumerate(names)}
@@ -199,4 +204,6 @@ def _from_counts(table: Table, found: dict[str, int]) -> Log:
     require(len(set(names)) == len(names), f"{table.path}: two columns have the same name")
     log = Log.of(names, np.where(counts > 0, 1, np.inf), "presence")
     # Long episodes hold more of everything, which is no prerequisite. Repeats show the length.
-    return replace(log, groups=np.log2(1 + (counts - 1).clip(0).sum(axis=1)).astype(int))
+    groups = np.log2(1 + (counts - 1).clip(0).sum(axis=1)).astype(int)
+    notes = [*table.notes, "Each row counts as an episode, and each cell as a count, not a time."]
+    return replace(log, groups=groups, notes=notes)

@@ -21,7 +21,7 @@ from anabranch.schemas.reading import Columns, as_log
 from anabranch.training import folder as folders
 
 SCHEMA_EXPORTS = (*EXPORTS, ".html")
-_FIELDS = "variables", "method", "doubts", "notes", "details", "likelihood", "validation"
+_FIELDS = "variables", "method", "doubts", "notes", "details", "likelihood", "validation", "reading"
 _LOG_ARRAYS = "times", "tried", "repeats", "groups"
 
 
@@ -34,6 +34,7 @@ class Schema(Posterior):
     log: Log
     likelihood: Kind
     validation: dict[str, Any] = field(default_factory=dict)
+    reading: dict[str, Any] = field(default_factory=dict)  # the options that its log needed
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # what an event fires on
 
     @property
@@ -119,7 +120,7 @@ class Schema(Posterior):
     def validate(self, episodes: Any, **columns: Any) -> dict[str, Any]:
         """How well the best graph predicts a log that it has not seen."""
         new, is_any = (
-            as_log(episodes, Columns(**columns)).over(self.events),
+            as_log(episodes, Columns(**self.reading | columns)).over(self.events),
             self.is_any(self.parents),
         )
         if not new.present.any():
@@ -132,28 +133,30 @@ class Schema(Posterior):
         found = validation.predictions(self.parents, is_any, self.likelihood, seen, new)
         return found | {"unexplained": validation.unexplained(new, self.parents, is_any)}
 
-    def write(self, path: str | Path) -> None:
+    def write(self, path: str | Path, **more: Any) -> None:
         """By the suffix: CSV, DOT, a picture, or an HTML report."""
         if require_export(path, SCHEMA_EXPORTS) == ".html":
             from anabranch.schemas.page import write_page
 
-            write_page(self, path)
+            write_page(self, path, **more)
         else:
             super().write(path)
 
     def save(self, folder: str | Path) -> None:
         """To a new folder."""
+        folders.create_folder(folder, self.files())
+
+    def files(self) -> dict[str, bytes]:
         record = {name: getattr(self, name) for name in _FIELDS} | {"detail": self.log.detail}
         arrays = {
             name: getattr(self, name) for name in ("graphs", "weights", "log_scores", "edge_error")
         }
         arrays |= {name: getattr(self.log, name) for name in _LOG_ARRAYS}
         arrays |= {f"picture {name}": picture for name, picture in self.pictures.items()}
-        files = {
+        return {
             "schema.json": folders.as_json({"format": folders.FORMAT} | record),
             "schema.safetensors": folders.as_tensors(arrays),
         }
-        folders.create_folder(folder, files)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -161,11 +164,13 @@ class Schema(Posterior):
         record = folders.require_format(folders.read_record(folder / "schema.json"), folder)
         arrays = folders.read_arrays(folder / "schema.safetensors") or {}
         try:
-            names, held = record["variables"], {name: arrays[name] for name in _LOG_ARRAYS}
+            names = record["variables"]
+            held: Any = {name: arrays[name] for name in _LOG_ARRAYS}
+            drawn: Any = {name: arrays[name] for name in ("graphs", "weights", "log_scores")}
             schema = cls(
                 **{name: record[name] for name in _FIELDS},
-                **{name: arrays[name] for name in ("graphs", "weights", "log_scores")},
-                log=Log(events=names, detail=record["detail"], **held),  # type: ignore[arg-type]
+                **drawn,
+                log=Log(events=names, detail=record["detail"], **held),
                 pictures={n: arrays[key] for n in names if (key := f"picture {n}") in arrays},
             )
             schema.edge_error = arrays["edge_error"]

@@ -9,7 +9,7 @@ from anabranch.schemas.log import Log
 
 # How much likelier it is to go on with what the last step made ready.
 MOMENTUM = 3.0
-# A log is clean or has slips. For each: the rate at which a step is out of place, the log-prior,
+# A log is clean or has slips. For each: the rate of skipped or misplaced steps, the log-prior,
 # and the cost of each step that serves a second later step, which few do. Slips let more graphs
 # fit, so they come with a firmer prior.
 MODES = np.array([[1e-6, 0.0, 2.0], [0.05, -10.0, 4.0]])
@@ -102,7 +102,7 @@ def _scores(
             out = length - size(kept)
             chance /= max(size(ready_next), 1) * float(length) ** out
             scores[g] += counts[v] * np.log(chance)
-            slipped, steps = slipped + counts[v] * out, steps + counts[v] * length
+            slipped, steps = slipped + counts[v] * (events - size(kept)), steps + counts[v] * events
         total = -np.inf
         for k in range(len(modes)):
             rate, log_prior, fork = modes[k]

@@ -1,7 +1,7 @@
 """Gathering episodes in an environment: at random, then by pursuing rare events, then by probes."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,16 @@ import numpy as np
 from anabranch.schemas.acting import plans
 from anabranch.schemas.acting.actor import Actor, Plan
 from anabranch.schemas.acting.options import Options
+from anabranch.schemas.acting.plans import Outline
 from anabranch.schemas.acting.world import World
 from anabranch.schemas.events.changes import Changes
 from anabranch.schemas.events.detect import Kind, choose_detector, find_events
 from anabranch.schemas.events.episodes import SUCCESS, Episode, Fired, to_log
 from anabranch.schemas.log import Log
 
-RANDOM_STEPS, STEPS_PER_UPDATE = 4000, 24
+RANDOM_STEPS = 4000
+# Training resets with seeds below this, and evaluation with seeds from it on.
+FRESH_SEEDS = 1 << 30
 # Observations are kept, so that a better detector can read them again.
 MOST_BYTES = 1 << 30
 
@@ -36,35 +39,51 @@ class Explorer:
     def is_full(self) -> bool:
         return self._bytes > MOST_BYTES
 
-    def explore(self, most: int) -> None:
-        self.play(plans.seek(self.counts, self.rng), most)
-        if self.world.steps >= self._next_detection:
-            self.detect()
+    def explore(self, most: int, outline: Outline | None = None) -> None:
+        undone = getattr(self.detector, "undone", {})
+        self.play(plans.seek(outline or Outline({}), self.counts, undone, self.rng), most)
 
     def probe(self, withheld: str, goals: list[str], most: int) -> None:
         """Tries the goals without the event. If it happens all the same, that shows nothing."""
         self.play(plans.probe(goals), most, withheld)
 
-    def play(self, plan: Plan, most: int, withheld: str | None = None) -> None:
-        actor = Actor(self.detector, self.options, plan, self.rng, withheld)
-        episode = self.world.play(actor, int(self.rng.integers(2**31)), most)
-        if not len(episode):
-            return
-        if withheld:
-            fired = self.detector(episode).any(axis=0)
-            happened = {
-                *np.compress(fired, self.detector.names).tolist(),
-                *[SUCCESS] * episode.success,
-            }
-            if withheld in happened:
-                return
-            episode = replace(episode, tried=frozenset(actor.tried | happened))
+    def play(
+        self, plan: Plan, most: int, withheld: str | None = None, avoided: Collection[str] = ()
+    ) -> tuple[Actor, Episode]:
+        actor = Actor(self.detector, self.options, plan, self.rng, withheld, avoided)
+        episode = self.world.play(actor, int(self.rng.integers(FRESH_SEEDS)), most)
+        self.options.time(actor.durations)
+        if withheld and len(episode):
+            fired = np.compress(self.detector(episode).any(axis=0), self.detector.names).tolist()
+            episode.tried = frozenset([*actor.first_tries, *fired, *[SUCCESS] * episode.success])
+        if len(episode) and withheld not in episode.tried:
+            self.add(episode)
+        # Later steps teach less, so fewer updates follow them.
+        period = 8 + self.world.steps // 12_000
+        updates = max(self.world.steps - self._trained, 0) // period
+        self._trained += updates * period
+        self.options.train(updates)
+        if self.world.steps >= self._next_detection:
+            self.detect()
+        return actor, episode
+
+    def recall(self, episodes: Sequence[Episode], detector: Any, updates: int) -> None:
+        """Starts from earlier episodes, which cost no steps."""
+        self.detector, self._trained = detector, self.world.steps
+        self.kind = choose_detector(episodes, self.kind)
+        self._next_detection = (
+            max(3 * sum(map(len, episodes)), RANDOM_STEPS) if self.kind == "conspec" else 0
+        )
+        for episode in episodes:
+            self.add(episode)
+        if self.kind != "conspec":
+            self.detect()
+        self.options.train(updates)
+
+    def add(self, episode: Episode) -> None:
         self.episodes.append(episode)
         self._bytes += sum(part.nbytes for part in episode.observations.values())
         self._study(episode)
-        updates = max(self.world.steps - self._trained, 0) // STEPS_PER_UPDATE
-        self._trained += updates * STEPS_PER_UPDATE
-        self.options.train(updates)
 
     def detect(self) -> None:
         """Finds the events again. ConSpec is dear, so it does so less often."""

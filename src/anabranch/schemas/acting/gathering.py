@@ -28,7 +28,7 @@ def gather(
         end = world.steps + min(steps - world.steps, probing) // left
         draft = fit(explorer.log, "mcmc", Budget(None, 0), seed, "gates", validate=False)
         planned = [probe for probe in probes(draft, design) if probe[0] != SUCCESS]
-        for withheld, goals in planned * (end - world.steps):
+        for withheld, goals in planned * 50:
             if world.steps >= end or explorer.is_full:
                 break
             explorer.probe(withheld, goals, end - world.steps)

@@ -7,13 +7,14 @@ import numpy as np
 import optax
 from jaxtyping import Float, Int
 
-from anabranch.arrays import Array, namespace
+from anabranch.arrays import Array, Saved, namespace
 from anabranch.schemas.events.episodes import Episode, Parts
 
 TOKENS, WIDTH, HEADS, BATCH = 1024, 128, 64, 128
 LEVELS, MOST_ENTRIES = 64, 1024
 # Steps imitated before each event, once loops are erased; and examples kept for each event.
 HORIZON, KEPT = 30, 8192
+PATIENCE = 48
 OPTIMIZER = optax.adamw(2e-3, weight_decay=0.05)
 
 
@@ -64,6 +65,7 @@ class Options:
         )
         self.weights = self._trained = Weights(*map(np.float32, drawn))
         self._state, self._used = OPTIMIZER.init(self.weights), 0
+        self.durations: dict[str, float] = {}
         # A row is the tokens of an observation, then the action.
         self._examples: dict[str, np.ndarray] = {}
 
@@ -81,8 +83,18 @@ class Options:
             )
         return table[places]
 
+    def patience(self, event: str | None) -> int:
+        """Steps for which to pursue it."""
+        return int(np.clip(3 * self.durations.get(event or "", PATIENCE / 3), 16, 200))
+
+    def time(self, durations: list[tuple[str, int]]) -> None:
+        """The usual duration rises quickly and falls slowly, since time-outs hide the long ones."""
+        for event, steps in durations:
+            usual = self.durations.get(event, PATIENCE / 3)
+            self.durations[event] = usual + (0.2 if steps > usual else 0.05) * (steps - usual)
+
     def knows(self, event: str) -> bool:
-        return event in self._examples
+        return event in self._heads
 
     def chances(
         self, tokens: Int[np.ndarray, " entries"], event: str
@@ -105,6 +117,19 @@ class Options:
                 self._heads.setdefault(name, len(self._heads) % HEADS)
                 old = self._examples.get(name, rows[:0])
                 self._examples[name] = np.vstack([old, rows[[*path.values()][-HORIZON:]]])[-KEPT:]
+
+    def stored(self) -> tuple[dict[str, Any], Saved]:
+        record = {"heads": self._heads, "durations": self.durations, "tokens": self._used}
+        return record, self.weights._asdict() | {"token_of": self._token_of}
+
+    def restore(self, record: dict[str, Any], arrays: Saved) -> None:
+        self._heads, self.durations, self._used = (
+            record["heads"],
+            record["durations"],
+            record["tokens"],
+        )
+        self.weights = self._trained = Weights(*(arrays[name] for name in Weights._fields))
+        self._token_of = arrays["token_of"].copy()
 
     def forget(self) -> None:
         self._examples.clear()

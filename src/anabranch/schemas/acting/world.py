@@ -9,7 +9,7 @@ import numpy as np
 
 from anabranch.errors import InputError, require
 from anabranch.formats.code import describe_failure, load_named, names_code
-from anabranch.schemas.events.episodes import Episode, Parts, is_success, parts_of
+from anabranch.schemas.events.episodes import Episode, Parts, is_success, parts_of, success_test
 
 MOST_ACTIONS, MOST_EPISODE_STEPS = 1024, 10_000
 Predicate = Callable[[Any, Mapping[str, Any]], bool]
@@ -20,6 +20,16 @@ def gymnasium() -> Any:
     import anabranch.schemas.worlds
 
     return anabranch.schemas.worlds.gymnasium
+
+
+def told(info: Mapping[str, Any]) -> list[str]:
+    names = info.get("achievements", info.get("events", ()))
+    return [str(name) for name in names if not isinstance(names, Mapping) or names[name]]
+
+
+def mask_in(observation: Any, info: Mapping[str, Any]) -> np.ndarray | None:
+    holders = (x for x in (info, observation) if isinstance(x, Mapping) and "action_mask" in x)
+    return next((np.asarray(holder["action_mask"], bool) for holder in holders), None)
 
 
 def make(env: Any, arguments: Mapping[str, Any]) -> Any:
@@ -49,16 +59,18 @@ class World:
         self,
         env: Any,
         arguments: Mapping[str, Any] | None = None,
-        success: Predicate | None = None,
+        success: Predicate | str | None = None,
         events: Mapping[str, Predicate] | None = None,
+        reads_names: bool = True,
     ) -> None:
+        success, self._reads_names = success_test(success), reads_names
         self.env, self._success, self._events = make(env, arguments or {}), success, events or {}
         space = getattr(self.env, "action_space", None)
         require(
             isinstance(space, gymnasium().spaces.Discrete) and space.n <= MOST_ACTIONS,
             f"the actions must be Discrete, at most {MOST_ACTIONS}, and these are {space}",
         )
-        self.actions, self._first_action, self.steps = int(space.n), int(space.start), 0  # type: ignore[union-attr]
+        self.actions, self.first_action, self.steps = int(space.n), int(space.start), 0  # type: ignore[union-attr]
 
     @property
     def action_names(self) -> list[str]:
@@ -67,10 +79,17 @@ class World:
             return list(inner.get_action_meanings())
         return list(getattr(getattr(inner, "actions", None), "__members__", ()))
 
-    def play(self, actor: Any, seed: int, most: int = MOST_EPISODE_STEPS) -> Episode:
+    def play(
+        self,
+        actor: Any,
+        seed: int,
+        most: int = MOST_EPISODE_STEPS,
+        on_step: Callable[[], None] | None = None,
+    ) -> Episode:
         """`actor.choose(parts, allowed, named)` gives each action, or None to end the episode."""
         observation, info = self.env.reset(seed=seed)
-        seen, actions, rewards, named = [parts_of(observation)], [], [], dict[str, int]()
+        seen, actions, rewards = [parts_of(observation)], list[int](), list[float]()
+        named: dict[str, int] = {}
         require(seen[0], "the observations hold no numbers")
         new: dict[str, int] = {}
         won = has_ended = is_cut = False
@@ -78,10 +97,10 @@ class World:
             action = actor.choose(seen[-1], self._allowed(observation, info), new)
             if action is None:
                 break
-            observation, reward, has_ended, is_cut, info = self.env.step(
-                action + self._first_action
-            )
+            observation, reward, has_ended, is_cut, info = self.env.step(action + self.first_action)
             self.steps += 1
+            if on_step:
+                on_step()
             new = {
                 name: len(actions) for name in self._named(observation, info) if name not in named
             }
@@ -98,14 +117,10 @@ class World:
         return Episode(stacked, np.array(actions, int), np.array(rewards), won, named)
 
     def _allowed(self, observation: Any, info: Mapping[str, Any]) -> np.ndarray | None:
-        for holder in (info, observation):
-            if isinstance(holder, Mapping) and "action_mask" in holder:
-                return np.asarray(holder["action_mask"], bool)
         masks = getattr(self.env.unwrapped, "action_masks", None)
-        return None if masks is None else np.asarray(masks(), bool)
+        return mask_in(observation, info) if masks is None else np.asarray(masks(), bool)
 
     def _named(self, observation: Any, info: Mapping[str, Any]) -> list[str]:
         if self._events:
             return [name for name, holds in self._events.items() if holds(observation, info)]
-        told = info.get("achievements", info.get("events", ()))
-        return [str(name) for name in told if not isinstance(told, Mapping) or told[name]]
+        return told(info) * self._reads_names

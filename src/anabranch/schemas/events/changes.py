@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -40,7 +40,8 @@ class Change(NamedTuple):
         return f"{verb}: {place} {old} to {new}"
 
     def values(self, episode: Episode) -> Int[np.ndarray, "steps+1 channels"]:
-        cell = episode.observations[self.part][:, *self.cell]
+        place: Any = (slice(None), *self.cell)
+        cell = episode.observations[self.part][place]
         return cell.reshape(len(cell), -1)[:, self.channels]
 
     def fired(self, episode: Episode) -> Bool[np.ndarray, " steps"]:
@@ -54,6 +55,7 @@ class Change(NamedTuple):
 class Changes:
     def __init__(self, changes: Sequence[Change], actions: Sequence[str] = ()) -> None:
         self.changes, self.names = list(changes), [change.name(actions) for change in changes]
+        self.actions = list(actions)
         self._by_name = pairs = dict(zip(self.names, changes, strict=True))
         self.undone = {a: {b for b in pairs if pairs[a].undoes(pairs[b])} for a in pairs}
 
@@ -114,14 +116,18 @@ def find_changes(episodes: Sequence[Episode], actions: Sequence[str] = ()) -> Ch
 def _in_grid(name: str, old: np.ndarray, new: np.ndarray, taken: np.ndarray) -> Counter[Change]:
     old, new = (x.reshape(*x.shape[:3], -1) for x in (old, new))
     has_changed, always = (old != new).reshape(len(old), -1).any(axis=1), {}
+    is_local = {}
     for action in np.unique(taken[has_changed]).tolist():
         rows = has_changed & (taken == action)
-        cells = np.argwhere((old[rows] != new[rows]).any(axis=3).mean(axis=0) >= ALWAYS)
+        differs = (old[rows] != new[rows]).any(axis=3)
+        cells = np.argwhere(differs.mean(axis=0) >= ALWAYS)
         rated = {
             c: _rate(old[:, *c], taken == action, has_changed)
             for c in map(tuple, cells[:64].tolist())
         }
-        always[action] = {cell: doubt for cell, (rate, doubt) in rated.items() if rate < SELDOM}
+        is_local[action] = np.median(differs.sum(axis=(1, 2))) <= 2
+        if is_local[action] or any(rate < SELDOM for rate, _ in rated.values()):
+            always[action] = {cell: doubt for cell, (_, doubt) in rated.items()}
     # Opening a door also changes what is seen behind it. Actions work on one same cell, and its
     # value tells when they do.
     merit = defaultdict[tuple[int, ...], float](float)
@@ -132,8 +138,7 @@ def _in_grid(name: str, old: np.ndarray, new: np.ndarray, taken: np.ndarray) -> 
     for action, doubts in always.items():
         cell, rows = max(doubts, key=merit.__getitem__, default=()), (taken == action) & has_changed
         # In a small room a move passes too, but it changes many cells, and not that one.
-        is_local = np.median((old[rows] != new[rows]).any(axis=3).sum(axis=(1, 2))) <= 2
-        if cell and (is_local or merit[cell] == max(merit.values())):
+        if cell and (is_local[action] or merit[cell] == max(merit.values())):
             pairs = np.stack([old[rows, *cell], new[rows, *cell]], axis=1).astype(int)
             found += _coarsest(name, cell, action, pairs[(pairs[:, 0] != pairs[:, 1]).any(axis=1)])
     return found

@@ -31,7 +31,7 @@ def find_events(
     episodes: Sequence[Episode], kind: Kind, rng: np.random.Generator, actions: Sequence[str] = ()
 ) -> Any:
     if kind == "named":
-        return Named(episodes)
+        return Named(name for episode in episodes for name in episode.named)
     if kind == "changes":
         return find_changes(episodes, actions)
     from anabranch.schemas.events.retrospection import Retrospection

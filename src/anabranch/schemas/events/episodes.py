@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from anabranch.errors import InputError, require
+from anabranch.formats.code import load_named, names_code
 from anabranch.schemas.log import Log
 
 SUCCESS = "success"
@@ -54,12 +55,18 @@ def is_success(info: Mapping[str, Any], has_ended: bool, reward: float) -> bool:
     return bool(info["is_success"]) if "is_success" in info else bool(has_ended and reward > 0)
 
 
-def recorded(source: Iterable[Any], success: Callable[[Any], bool] | None = None) -> list[Episode]:
+def success_test(success: Any) -> Callable[..., bool] | None:
+    test = load_named(success) if names_code(success) else success
+    require(test is None or callable(test), "success is a function, or file.py:name")
+    return test
+
+
+def recorded(source: Iterable[Any], success: Any = None) -> list[Episode]:
     """From Minari's episodes, or dictionaries of `observations`, `actions` and `rewards`.
 
     `success` gets an episode as it was given.
     """
-    episodes = []
+    episodes, success = [], success_test(success)
     for i, given in enumerate(source):
         own = given if isinstance(given, Mapping) else vars(given)
         try:
@@ -100,8 +107,8 @@ def to_log(names: Sequence[str], episodes: Sequence[Episode], fired: Iterable[Fi
 class Named:
     """Events that the environment or the user's predicates named as they happened."""
 
-    def __init__(self, episodes: Sequence[Episode]) -> None:
-        self.names = sorted({name for episode in episodes for name in episode.named} - {SUCCESS})
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = sorted(set(names) - {SUCCESS})
 
     def __call__(self, episode: Episode) -> Fired:
         steps = [episode.named.get(name, -1) for name in self.names]

@@ -64,7 +64,9 @@ class Retrospection:
 
     def run(self) -> ConSpec:
         found, goals = list[_Found](), [np.where(self.won, self.steps.shape[1], np.inf)]
-        while goals and len(found) < MOST_EVENTS:
+        for _ in range(2 * MOST_EVENTS):
+            if not goals:
+                break
             goal, misses = goals.pop(0), 0
             while misses < TRIES and len(found) < MOST_EVENTS:
                 # Failures that have all that is known to come earlier leave only what is missing.
@@ -76,7 +78,9 @@ class Retrospection:
                     twins = [f for f in found if _coincide(f.first, new.first)]
                     if new.gap > LEAST_GAP and all(_beats(new, twin) for twin in twins):
                         found = [f for f in found if not any(f is twin for twin in twins)] + [new]
-                        goals += [new.first] * (not twins)
+                        goals += [new.first] * all(
+                            (new.first != t.first).mean() > 0.005 for t in twins
+                        )
                 misses = 0 if len(found) > known else misses + 1
         found.sort(key=lambda f: np.median(f.first[f.first < np.inf]))
         return ConSpec(self.scales, [f.state for f in found])

@@ -1,5 +1,6 @@
 """A crafting world with a random, hidden graph of AND and OR prerequisites."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -18,7 +19,8 @@ class Crafting(gymnasium.Env):
 
     The observation is the bench, then a flag for each item that is made; with `hidden`, only for
     the step in which it is. Making `goal`, by default the deepest item, ends the episode with
-    the only reward. `world` fixes the prerequisites and the order of the benches.
+    the only reward. `world` fixes the prerequisites and the order of the benches; `extra` adds
+    prerequisites, as pairs of the needed item and the other.
     """
 
     def __init__(
@@ -28,6 +30,7 @@ class Crafting(gymnasium.Env):
         goal: int | None = None,
         hidden: bool = False,
         any_share: float = 0.25,
+        extra: Sequence[Sequence[int]] = (),
     ) -> None:
         require(2 <= items < MAX_NODES, f"items must be from 2 to {MAX_NODES - 1}")
         require(goal is None or 0 <= goal < items, f"the goal is an item from 0 to {items - 1}")
@@ -39,6 +42,8 @@ class Crafting(gymnasium.Env):
             depth[item] = 1 + ((np.min if is_any[item] else np.max)(depth[own]) if own.any() else 0)
         self.needs, self.is_any = as_matrix(parents)[np.ix_(order, order)], is_any[order]
         self.goal = int(depth[order].argmax()) if goal is None else goal
+        for needed, item in extra:
+            self.needs[needed, item], self.is_any[item] = True, False
         self._hidden, self._limit = hidden, items**2
         self.action_space = Discrete(3)
         self.observation_space = Box(0, items, (1 + items,), np.int8)

@@ -1,0 +1,118 @@
+"""The whole loop: explore, find events, probe, update the posterior, plan, learn the options."""
+
+from collections import Counter, deque
+from typing import Any
+
+import numpy as np
+
+from anabranch.schemas.acting.actor import Actor
+from anabranch.schemas.acting.belief import Belief
+from anabranch.schemas.acting.explorer import Explorer
+from anabranch.schemas.acting.plans import Outline, Planner, planned
+from anabranch.schemas.events.episodes import SUCCESS
+from anabranch.schemas.log import Log
+
+EXPLORING, PROBE_SHARE, PROBES_EACH = 0.15, 0.1, 4
+# A node has changed if it was reached in most pursuits, and then in none of this many episodes.
+MISSES = 6
+# Practice ends when this many episodes succeed no quicker than as many before them.
+SETTLED = 200
+
+
+def dead_ends(log: Log) -> list[str]:
+    """Events that no success holds, although they were common enough that several should."""
+    present = log.present[log.present[:, -1].argmax() :]
+    won = present[:, -1]
+    is_dead = ~present[won].any(axis=0) & (present.sum(axis=0) * won.mean() > 2)
+    return np.compress(is_dead, log.events).tolist()
+
+
+class Practice:
+    def __init__(self, explorer: Explorer, planner: Planner) -> None:
+        self.explorer, self.planner, self.rng = explorer, planner, explorer.rng
+        self.belief, self._probed, self._probe_steps = Belief(self.rng), Counter[str](), 0
+        # For each planned episode: the steps so far, success, its length and its return.
+        self.curve: list[tuple[int, bool, int, float]] = []
+        self.trusted: set[str] = set()  # events that an earlier run had mastered
+        self.avoided: list[str] = []
+        self.changes: list[tuple[int, str]] = []
+        self._outcomes: dict[str, deque[bool]] = {}
+        self._updated: tuple[int, Any] = 0, None
+
+    def success_rate(self, episodes: int) -> float:
+        return sum(won for _, won, *_ in self.curve[-episodes:]) / episodes
+
+    def is_done(self, until: float | None) -> bool:
+        if until is not None:
+            return self.success_rate(40) >= until
+        if len(self.curve) < 2 * SETTLED or self.success_rate(2 * SETTLED) < 0.985:
+            return False
+        before, now = np.reshape([row[2] for row in self.curve[-2 * SETTLED :]], (2, -1)).mean(
+            axis=1
+        )
+        return bool(now > 0.98 * before)
+
+    def episode(self, most: int) -> None:
+        explorer, before = self.explorer, self.explorer.world.steps
+        self.update_belief()
+        outline = Outline({}) if self.planner == "none" else self.belief.sample()
+        if not explorer.counts[SUCCESS] or self.rng.random() < EXPLORING * (
+            1 - self.success_rate(20)
+        ):
+            explorer.explore(most, outline)
+        elif withheld := self._worth_probing(outline):
+            goals = outline.needed(SUCCESS, set(), Counter())
+            explorer.probe(withheld, [goal for goal in goals if goal != withheld], most)
+            self._probed[withheld] += 1
+            self._probe_steps += explorer.world.steps - before
+        else:
+            plan = planned(
+                self.planner, outline, SUCCESS, explorer.detector, explorer.counts, self.rng
+            )
+            actor, episode = explorer.play(plan, most, avoided=self.avoided)
+            if episode.success or len(episode) < most:
+                self.curve.append(
+                    (
+                        explorer.world.steps,
+                        episode.success,
+                        len(episode),
+                        float(episode.rewards.sum()),
+                    )
+                )
+                self._watch(actor, episode.success)
+
+    def update_belief(self) -> None:
+        explorer, (step, known) = self.explorer, self._updated
+        now = explorer.detector.names, set(explorer.counts), dict(self.belief.since)
+        is_due = now != known or explorer.world.steps > 1.04 * step + 500
+        if explorer.detector.names and explorer.episodes and is_due:
+            self.avoided = dead_ends(log := explorer.log)
+            if self.planner != "none":
+                self.belief.update(log)
+            self._updated = explorer.world.steps, now
+
+    def _worth_probing(self, outline: Outline) -> str | None:
+        """Once the task is mostly solved: a step that may be only a habit."""
+        if (
+            self.success_rate(20) < 0.8
+            or self._probe_steps > PROBE_SHARE * self.explorer.world.steps
+        ):
+            return None
+        steps = outline.needed(SUCCESS, set(), Counter())[:-1]
+        fewest = min(steps, key=self._probed.__getitem__, default=None)
+        is_due = fewest and self._probed[fewest] < PROBES_EACH and self.rng.random() < 0.15
+        return fewest if is_due else None
+
+    def _watch(self, actor: Actor, has_won: bool) -> None:
+        """Forgets the old episodes of a node whose gate has stopped predicting it."""
+        for event, was_reached in actor.first_tries.items():
+            outcomes = self._outcomes.setdefault(
+                event, deque([event in self.trusted] * 10, 20 + MISSES)
+            )
+            outcomes.append(was_reached or (event == SUCCESS and has_won))
+            early, late = [*outcomes][:-MISSES], [*outcomes][-MISSES:]
+            if len(early) >= 10 and np.mean(early[-10:]) > 0.75 and not any(late):
+                self.belief.since[event] = max(len(self.explorer.episodes) - MISSES, 0)
+                self.changes.append((self.explorer.world.steps, event))
+                self._probed.clear()
+                outcomes.clear()
