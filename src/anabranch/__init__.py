@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anabranch import envs, objectives, policies, schemas
+    from anabranch import envs, objectives, planning, policies, schemas
     from anabranch.api import check, load, resume, train, write_report
     from anabranch.campaigns import campaign
     from anabranch.design.campaign import Campaign
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from anabranch.experiments.reproduce import reproduce
     from anabranch.inference.answer import infer
     from anabranch.inference.structure import structure
+    from anabranch.planning.solving import plan
     from anabranch.report import plots
     from anabranch.training.explorer import Search
     from anabranch.training.sampler import Sampler
@@ -29,6 +30,8 @@ __all__ = [
     "infer",
     "load",
     "objectives",
+    "plan",
+    "planning",
     "plots",
     "policies",
     "reproduce",
@@ -43,6 +46,7 @@ __all__ = [
 _MODULES = {
     "envs": "envs",
     "objectives": "objectives",
+    "planning": "planning",
     "policies": "policies",
     "schemas": "schemas",
     "plots": "report.plots",
@@ -52,6 +56,7 @@ _HOMES = {
     "campaign": "campaigns",
     "infer": "inference.answer",
     "structure": "inference.structure",
+    "plan": "planning.solving",
     "reproduce": "experiments.reproduce",
     "InputError": "errors",
     "Sampler": "training.sampler",

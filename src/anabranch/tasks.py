@@ -14,6 +14,21 @@ from anabranch.formats.code import describe_failure, load_named, names_code
 from anabranch.formats.scores import TABLE_SUFFIXES
 from anabranch.formats.text import plain
 
+
+def _blocksworld(
+    horizon: int = 6, blocks: int = 4, instance: int = 0, sample: Any = "states"
+) -> Any:
+    from anabranch import planning
+
+    return planning.Environment(planning.blocksworld(blocks, instance), horizon, sample)
+
+
+def _planning(problem: str, domain: str | Path, horizon: int, sample: Any = "states") -> Any:
+    from anabranch import planning
+
+    return planning.Environment(planning.Task.read(domain, problem), horizon, sample)
+
+
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "hypergrid": envs.Hypergrid,
     "chain": envs.chain,
@@ -24,6 +39,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "mutants": envs.Mutants,
     "sets": envs.Sets,
     "dags": envs.DAGs,
+    "blocksworld": _blocksworld,
 }
 SPACES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind for kind in (envs.FactorGraph, *BUILT_IN.values()) if inspect.isclass(kind)
@@ -43,14 +59,16 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
         return _call(task, lambda: _user_environment(task), options)
     if suffix == ".uai":
         return _call(task, envs.FactorGraph.read, options | {"path": task})
+    if suffix == ".pddl":
+        return _call(task, _planning, options | {"problem": task})
     if suffix in TABLE_SUFFIXES:
         table = _reward(task, options)
         found = spanned_by(list(table.log_rewards)) | options | {"log_reward": table}
         return _call(task, envs.Sequences, found)
     require(
         task.lower() in BUILT_IN,
-        f"{task}: a task is one of {', '.join(BUILT_IN)}; a .uai model; a .csv table of "
-        "sequences; or file.py:name",
+        f"{task}: a task is one of {', '.join(BUILT_IN)}; a .uai model; a .pddl problem; "
+        "a .csv table of sequences; or file.py:name",
     )
     make = BUILT_IN[task.lower()]
     if "log_reward" in inspect.signature(make).parameters:
@@ -122,6 +140,9 @@ def describe(env: Any) -> dict[str, Any]:
     if isinstance(env, envs.Conditional):
         kind = "temperatures" if env.log_reward is None else "goals"
         return {"kind": "Conditional", "env": describe(env.env), kind: plain(env.listed.words)}
+    if type(env).__module__ == "anabranch.planning.environment":
+        arguments = {name: getattr(env, name) for name in ("horizon", "sample", "at_most")}
+        return {"kind": "Planning", "texts": list(env.task.texts), "arguments": arguments}
     if type(env) not in SPACES.values():
         return {"kind": "code", "name": type(env).__name__}
     assert isinstance(env, Space)
@@ -146,6 +167,10 @@ def rebuild(task: dict[str, Any], log_reward: Any = None) -> Any:
     if task["kind"] == "Conditional":
         return envs.Conditional(rebuild(task["env"], log_reward), temperatures=task["temperatures"])
     arguments = dict(task["arguments"])
+    if task["kind"] == "Planning":
+        from anabranch import planning
+
+        return planning.Environment(planning.Task(*task["texts"]), **arguments)
     if "reward" in task:
         require(
             log_reward is not None,

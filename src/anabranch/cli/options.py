@@ -44,7 +44,7 @@ class TaskOptions:
     factor: float | None = None
     """chain: the weight of the pair factors."""
     instance: int | None = None
-    """chain, permuted-chain, factorgraphs1: which random model."""
+    """chain, permuted-chain, factorgraphs1, blocksworld: which random one."""
     coupling: float | None = None
     """ising: between neighbours."""
     field: float | None = None
@@ -75,6 +75,14 @@ class TaskOptions:
     """dags: the nodes' names, or their number."""
     max_parents: int | None = None
     """dags: the most parents of a node."""
+    blocks: int | None = None
+    """blocksworld: how many (4)."""
+    domain: Path | None = None
+    """A PDDL problem's domain file."""
+    horizon: int | None = None
+    """blocksworld (6), PDDL: the steps of every trajectory."""
+    sample: Literal["states", "plans"] | None = None
+    """blocksworld, PDDL: final states, or the plans that lead to them."""
     column: str | None = None
     """A table's column of scores: log R if it is named log_reward, else R."""
     default: float | None = None

@@ -11,13 +11,24 @@ from anabranch.cli.options import General, Seed
 @command
 def reproduce(
     name: Literal[
-        "figure2", "figure3", "figure4", "figure5", "table4", "mix", "objectives", "all"
+        "figure2",
+        "figure3",
+        "figure4",
+        "figure5",
+        "table1",
+        "table3",
+        "table4",
+        "mix",
+        "objectives",
+        "all",
     ] = "all",
     *,
     out: Path = Path("reproduction"),
     full: Annotated[bool, Parameter(negative=())] = False,
     seeds: int | None = None,
     steps: int | None = None,
+    data: Path | None = None,
+    model: str | None = None,
     seed: Seed = 0,
     general: General = General(),
 ) -> Result:
@@ -36,5 +47,11 @@ def reproduce(
         How many seeds, counted from --seed.
     steps
         Of each run.
+    data
+        Tables 1 and 3: a folder of Blocksworld problems. Default: problems that we generate.
+    model
+        Table 1: a Hugging Face model. Default: the relational policy.
     """
-    return ab.reproduce(name, out, full=full, seeds=seeds, steps=steps, seed=seed)
+    return ab.reproduce(
+        name, out, full=full, seeds=seeds, steps=steps, seed=seed, data=data, model=model
+    )

@@ -32,8 +32,8 @@ def train(
     Parameters
     ----------
     task
-        hypergrid, chain, permuted-chain, factorgraphs1, ising, sequences, mutants, sets or dags;
-        a .uai model; a .csv table of sequences; or file.py:name.
+        hypergrid, chain, permuted-chain, factorgraphs1, ising, sequences, mutants, sets, dags or
+        blocksworld; a .uai model; a .pddl problem; a .csv table of sequences; or file.py:name.
     out
         A new folder for the run. Default: a free name under runs/.
     data

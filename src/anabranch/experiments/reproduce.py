@@ -12,13 +12,15 @@ from scipy.special import logsumexp
 from anabranch import api, envs
 from anabranch.draw import charts
 from anabranch.errors import require
-from anabranch.experiments import paper
+from anabranch.experiments import blocksworld, paper
 from anabranch.formats.tables import write_table
 from anabranch.training.explorer import Search
 from anabranch.training.folder import RunFolder
 from anabranch.training.trainer import Trainer
 
 NAMES = ("figure2", *paper.CURVES, "table4")
+# These need the extra `planning`, so `all` leaves them out.
+PLANNING = ("table1", "table3")
 Row = dict[str, Any]
 
 
@@ -30,9 +32,15 @@ def reproduce(
     seeds: int | None = None,
     steps: int | None = None,
     seed: int = 0,
+    data: str | Path | None = None,
+    model: str | None = None,
 ) -> dict[str, list[Row]]:
-    """Writes NAME.csv and NAME.png under `out`, and returns each experiment's rows."""
-    require(name in (*NAMES, "all"), f"an experiment is one of {', '.join(NAMES)}, or all")
+    """Writes NAME.csv and NAME.png under `out`, and returns each experiment's rows.
+
+    `data` holds the Blocksworld problems of Tables 1 and 3, and `model` names a language model.
+    """
+    known = *NAMES, *PLANNING
+    require(name in (*known, "all"), f"an experiment is one of {', '.join(known)}, or all")
     require(
         (seeds or 1) > 0 and (steps or 1) > 0 and 0 not in (seeds, steps),
         "seeds and steps must be at least 1",
@@ -47,6 +55,11 @@ def reproduce(
     for each in NAMES if name == "all" else [name]:
         if each == "figure2":
             rows = _exhausted_searches(out / "figure2.png")
+        elif each == "table3":
+            rows = blocksworld.table3(blocksworld.groups(data))
+        elif each == "table1":
+            own = range(seed, seed + (seeds or (5 if full else 1)))
+            rows = blocksworld.table1(blocksworld.groups(data), own, steps, model)
         elif each == "table4":
             rows = [row for panel in paper.table4() for row in _time_ratios(panel, *size(panel))]
         else:

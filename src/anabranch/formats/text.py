@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import json
+import re
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,17 @@ def from_text(obj: Any, like: Any) -> Any:
         )
     except (ValueError, TypeError) as error:
         raise InputError(f"{obj!r} does not read like {as_text(like)}") from error
+
+
+def fill(template: str, fields: Mapping[str, str]) -> str:
+    """Unlike `str.format`, it leaves other braces alone, and reaches into no object."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in fields:
+            raise InputError(f"{match[0]} in {template[:60]!r} is not one of {', '.join(fields)}")
+        return fields[match[1]]
+
+    return re.sub(r"\{(\w+)\}", value, template)
 
 
 def position(names: Sequence[str], name: Any, what: str) -> int:

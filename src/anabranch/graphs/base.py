@@ -6,6 +6,7 @@ A state is a row of int32. An action or slot of STOP leaves a row as it is.
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -31,6 +32,24 @@ class Shapes(NamedTuple):
 class Masks(NamedTuple):
     legal: Bool[Array, "n actions+1"]  # the last column is the stop
     incoming: Bool[Array, "n slots"]
+
+
+class Choice(NamedTuple):
+    """A state in words."""
+
+    prompt: str
+    actions: tuple[str, ...]
+    can_stop: bool
+
+
+class Choices:
+    """A language model's features. Compiled code sees None in their place."""
+
+    def __init__(self, choices: Sequence[Choice], width: int) -> None:
+        self.choices, self.width = choices, width
+
+
+jax.tree_util.register_pytree_node(Choices, lambda _: ((), None), lambda *_: None)  # type: ignore[arg-type, return-value]
 
 
 class View(NamedTuple):

@@ -32,10 +32,11 @@ class Node:
 class Interner:
     """Only this class calls the environment's methods, and never with an illegal action."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, counts_paths: bool = False) -> None:
+        """With `counts_paths`, all edges into a state share one slot, so that P_B is 1."""
         for name in ("start", "actions", "step", "log_reward"):
             require(hasattr(env, name), f"a Python environment needs `{name}`")
-        self.env = env
+        self.env, self.counts_paths = env, counts_paths
         self.has_parents = hasattr(env, "parents")
         self.is_tree = bool(getattr(env, "is_tree", False)) and not self.has_parents
         self.by_state: dict[Any, Node] = {}
@@ -46,7 +47,7 @@ class Interner:
         self._ordered = lru_cache(1 << 12)(self._in_order)
         self.root = self.node(self.call("start"))
         self.root.path = ()
-        self.is_listed = not (self.has_parents or self.is_tree)
+        self.is_listed = not (self.has_parents or self.is_tree or counts_paths)
         if self.is_listed:
             self._list_parents()
 
@@ -95,6 +96,8 @@ class Interner:
         if position not in node.children:
             edge = node.state, node.actions[position]
             child = self.node(self.call("step", *edge))
+            if self.counts_paths and child.incoming:
+                edge = child.incoming[0]
             if edge not in child.incoming:
                 self._add_incoming(child, edge)
             node.children[position] = child, child.incoming.index(edge)

@@ -9,7 +9,8 @@ import numpy as np
 from anabranch.arrays import STOP, States, power_of_two
 from anabranch.envs.rewards import JaxReward, Reward, as_reward
 from anabranch.errors import BrokenEnvironment, require
-from anabranch.graphs.base import Graph, Indices, Masks, Shapes, View
+from anabranch.formats.text import as_text, fill
+from anabranch.graphs.base import Choice, Choices, Graph, Indices, Masks, Shapes, View
 from anabranch.graphs.hashing import CODES, Hasher, tokens
 from anabranch.graphs.interned import MAX_STEPS, Interner, Node
 
@@ -23,9 +24,13 @@ class PythonGraph(Graph):
     min_steps = 0
     max_steps = MAX_STEPS
     depth = 1
+    _has_menu = False  # whether the start only picks among several roots
 
-    def __init__(self, env: Any) -> None:
-        self.env, self.interner = env, Interner(env)
+    # The template of a language model's prompt. With one, states are viewed in words.
+    prompt: str | None = None
+
+    def __init__(self, env: Any, counts_paths: bool = False) -> None:
+        self.env, self.interner = env, Interner(env, counts_paths)
         self.reward: Reward = as_reward(env.log_reward)
         require(
             not isinstance(self.reward, JaxReward), "a Python environment needs a Python reward"
@@ -35,7 +40,8 @@ class PythonGraph(Graph):
         self._crowd = len(self.interner.by_number) + SPARE_STATES
 
         seen = self._survey()
-        self._actions = power_of_two(max(len(node.actions) for node in seen))
+        inner = seen - {self.interner.root} if self._has_menu else seen
+        self._actions = power_of_two(max(len(node.actions) for node in inner))
         self._slots = power_of_two(max(len(node.incoming) for node in seen))
         self._state_hasher = _hasher(token for node in seen for token in tokens(node.state))
         self._action_hasher = _hasher(action for node in seen for action in node.actions)
@@ -99,13 +105,24 @@ class PythonGraph(Graph):
         masks = self._masks(nodes := self._nodes(states))
         encoded = [node.encoded or self._encoded(node) for node in nodes]
         features, actions, slots, energy = zip(*encoded, strict=True)
+        energies = np.array(energy) if self.has_energy else None
+        if self.prompt is not None:
+            return View(Choices([*map(self._choice, nodes)], masks.legal.shape[1]), masks, energies)
         return View(
             np.array(features),
             masks,
-            np.array(energy) if self.has_energy else None,
+            energies,
             action_codes=_spread(actions, masks.legal[:, :STOP]),
             slot_codes=_spread(slots, masks.incoming),
         )
+
+    def _choice(self, node: Node) -> Choice:
+        def text(method: str, value: Any) -> str:
+            has_words = hasattr(self.env, method)
+            return self.interner.call(method, value, then=str) if has_words else as_text(value)
+
+        prompt = fill(self.prompt or "", {"state": text("state_text", node.state)})
+        return Choice(prompt, tuple(text("action_text", a) for a in node.actions), node.can_stop)
 
     def _move(
         self, move: Callable[[Node, int], tuple[Node, int]], states: States, indices: Indices

@@ -85,7 +85,11 @@ class Model:
         self.learn_backward, self.forward_looking = learn_backward, forward_looking
         self.edge_flows = edge_flows
         self.compiled = graph.compiled and network.compiled
-        self.has_flow = edge_flows or try_out(network, graph.shapes).log_flow is not None
+        self.has_flow = (
+            edge_flows
+            or network.lists_actions
+            or try_out(network, graph.shapes).log_flow is not None
+        )
         self._then = jax.jit(self._continue, static_argnums=0, inline=True)
         self.evaluate = self.fuse(partial(self.apply, backward=False), static_argnums=0)
 
@@ -117,7 +121,7 @@ class Model:
         return then(self.outputs(bound, inputs), *more)
 
     def outputs(self, bound: Params, inputs: Inputs) -> Outputs:
-        view, n = inputs.view, len(inputs.view.features)
+        view, n = inputs.view, len(inputs.view.masks.legal)
         heads = as_heads(self.network.apply(bound.weights, inputs.features), self.graph.shapes)
         forward = self._forward_logits(heads.forward[:n], view)
         log_pf, log_outflow = masked(forward, view.masks.legal)

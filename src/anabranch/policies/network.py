@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
@@ -30,6 +31,7 @@ class Network(Protocol):
     """A framework other than JAX runs in `bind`, and its outputs stand in for the weights."""
 
     compiled: bool
+    lists_actions: bool = False  # it scores each state's own actions, and `apply` gives `Heads`
     weights: Weights  # the first ones
 
     def bind(self, weights: Weights, features: Features, seed: int | None = None) -> Any:
@@ -45,6 +47,10 @@ class Network(Protocol):
 
     def module(self, weights: Weights) -> Any:
         """The policy with these weights."""
+
+    def exports(self, weights: Weights) -> dict[str, bytes]:
+        """Files for other programs to load."""
+        return {}
 
 
 class EquinoxNetwork(Network):
@@ -80,6 +86,16 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def language_model(name: str, **options: Any) -> Any:
+    require(
+        all(map(find_spec, ("torch", "transformers", "peft"))),
+        "a language model needs: pip install 'anabranch[llm]'",
+    )
+    from anabranch.policies.language import LanguageModel
+
+    return LanguageModel(name, **options)
+
+
 def as_network(policy: Any) -> Network:
     require(callable(policy), f"{policy!r} is not an Equinox or PyTorch module")
     if is_torch(policy):
@@ -91,6 +107,8 @@ def as_network(policy: Any) -> Network:
 
 def as_heads(result: Any, shapes: Shapes) -> Heads:
     """A policy gives one vector, or (forward logits, backward logits or None, log-flow or None)."""
+    if isinstance(result, Heads):
+        return result
     expected = (
         f"a policy gives, for each state, a vector of {shapes.outputs} numbers, or a tuple of "
         f"{shapes.forward} forward logits, {shapes.backward} backward logits or None, "

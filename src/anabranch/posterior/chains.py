@@ -51,7 +51,7 @@ class Chains:
         ladder = beta * np.exp(-np.append(0, np.cumsum(self._gaps)))
         betas, target = np.resize(ladder, len(self.graphs)), self.target
         rules = target.allowed, target.required, target.max_parents
-        state = self.graphs, self._proposed, self._changed
+        state: Any = self.graphs, self._proposed, self._changed
         for move in self._moves:
             ratios = propose(*state, *rules, move, self.rng)
             target.update(self._new, self._proposed, self._changed)

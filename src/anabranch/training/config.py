@@ -39,6 +39,10 @@ class Config:
     """The backward policy."""
     policy: Part = None
     """mlp, transformer, graph, or file.py:name."""
+    model: str | None = None
+    """A Hugging Face causal model, by name or folder, as the policy of a Python environment."""
+    prompt: str | None = None
+    """That model's prompt, in which {state} stands for the state's text."""
     width: int | None = None
     """Of a built-in policy's layers."""
     depth: int | None = None
@@ -138,6 +142,8 @@ def _check(name: str, value: Any, annotation: Any) -> None:
         require(
             value in get_args(kind), f"{name} is one of {', '.join(get_args(kind))}, not {value!r}"
         )
+    elif kind is str:
+        require(isinstance(value, str), f"{name} must be text, not {value!r}")
     elif kind is bool:
         require(isinstance(value, bool), f"{name} must be true or false, not {value!r}")
     else:

@@ -140,6 +140,10 @@ class RunFolder:
     def set_result(self, result: dict[str, Any]) -> None:
         write_atomically(self.path / "result.json", as_json(result))
 
+    def set_files(self, files: dict[str, bytes]) -> None:
+        for name, content in files.items():
+            write_atomically(self.path / name, content)
+
     def set_options(self, options: dict[str, Any]) -> None:
         self.config = self.config | {"options": options}
         write_atomically(self.path / "config.json", as_json(self.config))

@@ -190,6 +190,7 @@ class Loop:
         trainer = self.trainer
         if self.folder:
             self.folder.save(trainer.save())
+            self.folder.set_files(trainer.model.network.exports(trainer.params.weights))
         sampler = trainer.sampler()
         final = self._evaluate(sampler.snapshot)
         if self.lines and self.lines[-1]["step"] == trainer.steps:

@@ -12,10 +12,11 @@ from anabranch import objectives
 from anabranch.errors import InputError, require
 from anabranch.formats.code import describe_failure, load_named, names_code
 from anabranch.graphs.base import Graph
+from anabranch.graphs.python import PythonGraph
 from anabranch.graphs.scorer import Scorer
 from anabranch.policies import MLP, GraphNetwork, Transformer
 from anabranch.policies.model import Model
-from anabranch.policies.network import as_network, is_torch, seeded
+from anabranch.policies.network import Network, as_network, is_torch, language_model, seeded
 from anabranch.sampling.expand import Expander
 from anabranch.sampling.guided import SearchGuided
 from anabranch.sampling.replay import Replay
@@ -48,6 +49,28 @@ def build_objective(config: Any) -> tuple[objectives.Objective, set[str]]:
 
 
 def build_model(config: Any, graph: Graph, edge_flows: bool) -> Model:
+    require(config.model or not config.prompt, "a prompt needs a language model")
+    return Model(
+        graph,
+        _language(config, graph, edge_flows) if config.model else _network(config, graph),
+        learn_backward=config.backward == "learned",
+        forward_looking=config.forward_looking,
+        edge_flows=edge_flows,
+        temperature=config.reward_temperature,
+    )
+
+
+def _language(config: Any, graph: Any, edge_flows: bool) -> Network:
+    require(
+        isinstance(graph, PythonGraph) and not edge_flows,
+        "a language model needs a plain Python environment with no conditions, and not fm",
+    )
+    graph.prompt = config.prompt
+    dropout = 0.0 if config.recipe == "default" else 0.1
+    return language_model(config.model, dropout=dropout, seed=config.seed)
+
+
+def _network(config: Any, graph: Graph) -> Network:
     """A policy is a module, or a function of the shapes and a key that makes one."""
     policy = _named("policy", config.policy, POLICIES)
     if not (isinstance(policy, eqx.Module) or is_torch(policy)):
@@ -64,14 +87,7 @@ def build_model(config: Any, graph: Graph, edge_flows: bool) -> Model:
                 raise InputError(
                     f"a policy is a module, or a function of (shapes, key): {cause}"
                 ) from error
-    return Model(
-        graph,
-        as_network(policy),
-        learn_backward=config.backward == "learned",
-        forward_looking=config.forward_looking,
-        edge_flows=edge_flows,
-        temperature=config.reward_temperature,
-    )
+    return as_network(policy)
 
 
 class _UserSource(Source):

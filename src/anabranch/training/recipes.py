@@ -48,6 +48,7 @@ DEFAULT = ON_POLICY | {
     "recall": True,
     "center": True,
 }
+LANGUAGE: Options = {"optimizer": "adam", "backward": "uniform", "prompt": "{state}\nNext action:"}
 
 # States in a padded batch. With fewer, a step's fixed costs outweigh its matrix products.
 BATCH_STATES = 1200
@@ -81,7 +82,12 @@ def _default(config: Config, graph: Graph, log_size: float) -> Options:
 
 def resolve(config: Config, env: Any, graph: Graph, log_size: float) -> Config:
     recipes = {"on-policy": ON_POLICY, "paper": PAPER, "default": _default(config, graph, log_size)}
-    options = recipes[config.recipe] | config.given()
+    options = recipes[config.recipe]
+    if config.model is not None:
+        is_ours = config.recipe == "default"
+        options = options | LANGUAGE | {"learning_rate": 3e-4 if is_ours else 2e-5}
+        options |= {"batch_size": 8, "replay_mix": 0.25, "local_search": 0.0} if is_ours else {}
+    options = options | config.given()
     options.setdefault("forward_looking", graph.has_energy)
     options.setdefault("search_mode", "energy" if options["forward_looking"] else "terminating")
     options.setdefault("search_lag", options["search_period"])
