@@ -110,6 +110,7 @@ def show(
     *,
     done: list[str] | None = None,
     goal: str | None = None,
+    collapse: list[str] | None = None,
     validate: list[Path] | None = None,
     export: list[Path] | None = None,
     samples: Path | None = None,
@@ -126,6 +127,8 @@ def show(
         An event that has happened, to see what is ready next; repeat it for each.
     goal
         Keep only this event and what leads to it.
+    collapse
+        An event of a sub-schema to show as one step; repeat it for each.
     validate
         A log of new episodes to predict.
     export
@@ -140,6 +143,7 @@ def show(
     schema = schema if goal is None else schema.sub_schema(goal)
     if validate:
         schema.validation = schema.validate(validate)
+    schema = schema.collapse(collapse) if collapse else schema
     if samples:
         schema.write_samples(samples, n)
     ready = {name: round(p, 3) for name, p in schema.ready(done or []).items() if p > 0}
@@ -156,7 +160,7 @@ def solve(
     env_arg: list[str] | None = None,
     from_: Annotated[list[Path] | None, Parameter(name="--from")] = None,
     resume: Annotated[bool, Parameter(negative=())] = False,
-    goal: str | None = None,
+    goal: list[str] | None = None,
     until: float | None = None,
     seconds: float | None = None,
     success: str | None = None,
@@ -184,7 +188,7 @@ def solve(
     resume
         Go on with the run in --out, to this many steps in all.
     goal
-        The event to pursue in the final test, instead of success as it was learned.
+        An event to pursue in the final test, instead of success; repeat it for each.
     until
         Stop at this rate of success in the last 40 episodes.
     seconds
@@ -225,7 +229,7 @@ def solve(
     if report and agent.schema:
         agent.write_report(report, env, arguments)
     found = _described(agent.schema, None, general) if agent.schema else {"events": [], "edges": []}
-    return agent.result | found | agent.result
+    return agent.result | found | agent.result | ({} if general.json else {"probes": None})
 
 
 def _argument(entry: str) -> tuple[str, Any]:

@@ -44,11 +44,11 @@ def decompose(posterior: Posterior) -> Block:
                 kind, labels = name, components.astype(int)
         parts = [members[labels == label] for label in np.unique(labels)]
         parts.sort(key=lambda part: order[:, part].sum(axis=0).min())
-        return Block(kind, names, list(map(block, parts)), float(_is_block(drawn, members).mean()))
+        return Block(kind, names, list(map(block, parts)), float(is_block(drawn, members).mean()))
 
     return block(np.arange(len(order)))
 
 
-def _is_block(orders: Bool[np.ndarray, "graphs n n"], members: np.ndarray) -> np.ndarray:
+def is_block(orders: Bool[np.ndarray, "graphs n n"], members: np.ndarray) -> np.ndarray:
     relation = np.delete((orders + 2 * orders.swapaxes(1, 2))[:, members], members, axis=2)
     return np.asarray((relation == relation[:, :1]).all(axis=(1, 2)))

@@ -9,12 +9,12 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 
-from anabranch.errors import InputError
+from anabranch.errors import InputError, require
 from anabranch.formats.text import position
 from anabranch.posterior.bits import Parents, as_masks, as_matrix, closures, distinct
 from anabranch.posterior.result import EXPORTS, Posterior, require_export
 from anabranch.schemas import validation
-from anabranch.schemas.blocks import Block, decompose
+from anabranch.schemas.blocks import Block, decompose, is_block
 from anabranch.schemas.likelihood import Kind, Requirements
 from anabranch.schemas.log import Log
 from anabranch.schemas.reading import Columns, as_log
@@ -109,13 +109,34 @@ class Schema(Posterior):
             kept = sorted([*np.flatnonzero(self.ancestor_probability[:, goal] > 0.5), goal])
         else:
             kept = sorted(set(map(self._place, events)))
-        ancestors = closures(self.graphs, False)[0][:, kept]
-        orders = sum((ancestors >> old & 1) << new for new, old in enumerate(kept))
-        orders, weights = distinct(np.asarray(orders), self.weights)
-        graphs = np.array([as_masks(o & ~(o @ o)) for o in map(as_matrix, orders)])
-        names, scores = [self.events[i] for i in kept], np.log(weights.clip(1e-300))
-        more: Any = {"log": self.log.over(names), "likelihood": self.likelihood}
-        return type(self)(names, graphs, weights, scores, self.method, self.doubts, **more)
+        orders = as_matrix(closures(self.graphs, False)[0])[:, kept][:, :, kept]
+        return self._with_orders(orders, self.log.over([self.events[i] for i in kept]))
+
+    def collapse(self, block: Block | Iterable[str], name: str | None = None) -> Self:
+        """The same schema, in which these events are one step that is done when they all are."""
+        inner = sorted(set(map(self._place, getattr(block, "events", block))))
+        outer = [i for i in range(len(self.events)) if i not in inner]
+        name = name or " + ".join(self.events[i] for i in inner)
+        orders = as_matrix(closures(self.graphs, False)[0])
+        require(
+            inner and is_block(orders[[self.log_scores.argmax()]], np.array(inner))[0],
+            "the rest of the schema does not treat those events alike; take one of its blocks",
+        )
+        require(name not in (self.events[i] for i in outer), f"an event is already named {name!r}")
+        orders[:, inner[0]], orders[:, :, inner[0]] = (
+            orders[:, inner].all(1),
+            orders[..., inner].all(2),
+        )
+        log, kept = self.log.over([*(self.events[i] for i in outer), name]), [*outer, inner[0]]
+        log.times[:, -1] = self.log.times[:, inner].max(axis=1)
+        return self._with_orders(orders[:, kept][:, :, kept], log)
+
+    def _with_orders(self, orders: np.ndarray, log: Log) -> Self:
+        masks, weights = distinct(as_masks(orders), self.weights)
+        graphs = np.array([as_masks(o & ~(o @ o)) for o in map(as_matrix, masks)])
+        more: Any = {"log": log, "likelihood": self.likelihood}
+        scores = np.log(weights.clip(1e-300))
+        return type(self)(log.events, graphs, weights, scores, self.method, self.doubts, **more)
 
     def validate(self, episodes: Any, **columns: Any) -> dict[str, Any]:
         """How well the best graph predicts a log that it has not seen."""

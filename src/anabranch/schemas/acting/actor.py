@@ -48,6 +48,7 @@ class Actor:
             self._left = self._patience = self.options.patience(self._goal)
             self._taken.clear()
             if self._goal == STOP:
+                self._last, self._left = None, 0
                 return None
             if self._goal:
                 self.first_tries.setdefault(self._goal, False)

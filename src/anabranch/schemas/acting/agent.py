@@ -12,7 +12,7 @@ from anabranch.arrays import Saved, nest, section
 from anabranch.errors import InputError, require
 from anabranch.formats.text import position
 from anabranch.schemas.acting import storage
-from anabranch.schemas.acting.actor import Actor
+from anabranch.schemas.acting.actor import STOP, Actor
 from anabranch.schemas.acting.explorer import FRESH_SEEDS
 from anabranch.schemas.acting.options import Options
 from anabranch.schemas.acting.plans import Outline, Planner, planned
@@ -45,11 +45,16 @@ class Agent:
     def __repr__(self) -> str:
         return f"<Agent {', '.join(f'{k}={v}' for k, v in self.result.items())}>"
 
-    def reset(self, goal: str | None = None) -> None:
-        """Call it before each episode. The goal may be any event, with no more training."""
+    def reset(self, goal: Any = None) -> None:
+        """Call it before each episode.
+
+        The goal may be any event, or several, or a block or sub-schema, with no more training.
+        """
         names = [*self.detector.names, SUCCESS]
-        self.goal = names[position(names, goal or SUCCESS, "event")]
-        self.outline = self.outlines[self._rng.integers(len(self.outlines))]
+        wanted = [goal] if isinstance(goal, str) else getattr(goal, "events", goal or [SUCCESS])
+        self.goals = [names[position(names, name, "event")] for name in wanted]
+        self.goal = SUCCESS if SUCCESS in self.goals else STOP
+        self.outline = self.outlines[self._rng.integers(len(self.outlines))].ending_with(self.goals)
         plan = planned(self.planner, self.outline, self.goal, self.detector, self.counts, self._rng)
         avoided = self.avoided * (self.goal == SUCCESS)
         self.actor = Actor(self.detector, self.options, plan, self._rng, avoided=avoided)
@@ -81,14 +86,18 @@ class Agent:
         return 1 - left / whole
 
     def evaluate(
-        self, env: Any, episodes: int = 200, *, goal: str | None = None
+        self, env: Any, episodes: int = 200, *, goal: Any = None, env_kwargs: Any = None
     ) -> dict[str, float]:
         """On seeds that training never uses. It learns nothing from them."""
-        world, rows = env if isinstance(env, World) else World(env), []
+        world, rows = env if isinstance(env, World) else World(env, env_kwargs), []
         for seed in range(FRESH_SEEDS, FRESH_SEEDS + episodes):
             self.reset(goal)
             episode = world.play(self.actor, seed)
-            rows.append((episode.success, episode.rewards.sum(), len(episode)))
+            is_met = episode.success
+            if self.goal != SUCCESS:
+                fired = np.compress(self.detector(episode).any(axis=0), self.detector.names)
+                is_met = set(self.goals) <= set(fired)
+            rows.append((is_met, episode.rewards.sum(), len(episode)))
         self.reset()
         means = np.mean(rows, axis=0).tolist()
         return dict(zip(("success_rate", "mean_return", "mean_length"), means, strict=True))

@@ -43,9 +43,9 @@ class Explorer:
         undone = getattr(self.detector, "undone", {})
         self.play(plans.seek(outline or Outline({}), self.counts, undone, self.rng), most)
 
-    def probe(self, withheld: str, goals: list[str], most: int) -> None:
+    def probe(self, withheld: str, goals: list[str], most: int) -> Episode:
         """Tries the goals without the event. If it happens all the same, that shows nothing."""
-        self.play(plans.probe(goals), most, withheld)
+        return self.play(plans.probe(goals), most, withheld)[1]
 
     def play(
         self, plan: Plan, most: int, withheld: str | None = None, avoided: Collection[str] = ()

@@ -19,6 +19,10 @@ class Outline(NamedTuple):
     parents: Mapping[str, Sequence[str]]
     any_of: frozenset[str] = frozenset()
 
+    def ending_with(self, events: Sequence[str]) -> "Outline":
+        """With one more step, STOP, that stands for all of these and whatever they need."""
+        return self._replace(parents={**self.parents, STOP: events})
+
     def needed(self, goal: str, achieved: set[str], failed: Counter[str]) -> list[str]:
         """The goal and what it still needs, each after its own needs."""
         found: dict[str, list[str]] = {}
@@ -32,6 +36,12 @@ class Outline(NamedTuple):
             return found[event]
 
         return visit(goal)
+
+    def can_reach(self, goal: str, withheld: str) -> bool:
+        made, events = set[str](), {*self.parents, goal} - {withheld}
+        while new := {event for event in events - made if self.is_open(event, made)}:
+            made |= new
+        return goal in made
 
     def is_open(self, event: str, achieved: set[str]) -> bool:
         held = [parent in achieved for parent in self.parents.get(event, ())]
@@ -80,7 +90,7 @@ def follow(outline: Outline, goal: str, undone: Undone, detour: Plan) -> Plan:
 
     def plan(achieved: set[str], failed: Counter[str]) -> str | None:
         event = outline.toward(goal, achieved, failed, undone)
-        if failed[event] <= detours[event] + 1:
+        if event == STOP or failed[event] <= detours[event] + 1:
             return event
         detours[event] += 1
         return detour(achieved, failed)
@@ -121,7 +131,9 @@ def planned(
     rng: np.random.Generator,
 ) -> Plan:
     """`none` has the same events and options, and no graph."""
-    outline, undone = Outline({}) if planner == "none" else outline, getattr(detector, "undone", {})
+    if planner == "none":
+        outline = Outline({STOP: outline.parents.get(STOP, ())})
+    undone = getattr(detector, "undone", {})
     if planner == "paper":
         return along_edges(outline, goal)
     return follow(outline, goal, undone, seek(outline, counts, undone, rng))

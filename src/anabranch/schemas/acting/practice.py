@@ -36,6 +36,8 @@ class Practice:
         self.trusted: set[str] = set()  # events that an earlier run had mastered
         self.avoided: list[str] = []
         self.changes: list[tuple[int, str]] = []
+        # For each probe: what it withheld, its chance of success as stated before, and the outcome.
+        self.predictions: list[tuple[str, float, bool]] = []
         self._outcomes: dict[str, deque[bool]] = {}
         self._updated: tuple[int, Any] = 0, None
 
@@ -62,7 +64,10 @@ class Practice:
             explorer.explore(most, outline)
         elif withheld := self._worth_probing(outline):
             goals = outline.needed(SUCCESS, set(), Counter())
-            explorer.probe(withheld, [goal for goal in goals if goal != withheld], most)
+            expected = np.mean([o.can_reach(SUCCESS, withheld) for o in self.belief.outlines])
+            episode = explorer.probe(withheld, [goal for goal in goals if goal != withheld], most)
+            if episode.tried and withheld not in episode.tried:
+                self.predictions.append((withheld, float(expected), episode.success))
             self._probed[withheld] += 1
             self._probe_steps += explorer.world.steps - before
         else:

@@ -41,7 +41,7 @@ def solve(
     env_kwargs: Mapping[str, Any] | None = None,
     from_runs: Sequence[str | Path] | str | Path = (),
     resume: bool = False,
-    goal: str | None = None,
+    goal: Any = None,
     until: float | None = None,
     seconds: float | None = None,
     success: Any = None,
@@ -156,6 +156,7 @@ def _practise(
 def _agent(practice: Practice) -> Agent:
     explorer = practice.explorer
     seen = explorer.episodes[0].observations if explorer.episodes else {}
+    hits = [(chance > 0.5) == has_won for _, chance, has_won in practice.predictions]
     return Agent(
         explorer.detector,
         explorer.options,
@@ -171,6 +172,8 @@ def _agent(practice: Practice) -> Agent:
             "solved": bool(explorer.counts[SUCCESS]),
             "steps": explorer.world.steps,
             "changes": practice.changes,
+            "probes": practice.predictions,
+            "probes_predicted": float(np.mean(hits)) if hits else None,
         },
     )
 

@@ -28,8 +28,14 @@ class Change(NamedTuple):
     new: tuple[int, ...]
 
     def undoes(self, other: "Change") -> bool:
-        same = (self.part, self.cell, self.channels) == (other.part, other.cell, other.channels)
-        return same and (self.old, self.new) == (other.new, other.old)
+        """As far as the channels that both read can tell."""
+        own, theirs = (
+            {k: ends for k, *ends in zip(c.channels, c.old, c.new, strict=True)}
+            for c in (self, other)
+        )
+        both = own.keys() & theirs.keys()
+        is_same = (self.part, self.cell) == (other.part, other.cell) and self != other
+        return is_same and bool(both) and all(own[k] == theirs[k][::-1] for k in both)
 
     def name(self, actions: Sequence[str]) -> str:
         place = self.part + str(list(self.cell)) * bool(self.cell)

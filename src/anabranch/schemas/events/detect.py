@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from anabranch.errors import require
 from anabranch.schemas.events.changes import find_changes, is_symbolic
 from anabranch.schemas.events.episodes import Episode, Named
+from anabranch.schemas.events.splitting import refined
 
 Kind = Literal["auto", "named", "changes", "conspec"]
 
@@ -33,7 +34,7 @@ def find_events(
     if kind == "named":
         return Named(name for episode in episodes for name in episode.named)
     if kind == "changes":
-        return find_changes(episodes, actions)
+        return refined(find_changes(episodes, actions), episodes)
     from anabranch.schemas.events.retrospection import Retrospection
 
     return Retrospection(episodes, rng).run()

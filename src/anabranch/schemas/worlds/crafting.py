@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from anabranch.errors import require
-from anabranch.posterior.bits import MAX_NODES, as_matrix
+from anabranch.posterior.bits import as_matrix
 from anabranch.schemas.simulate import random_graph
 
 LEFT, RIGHT, CRAFT = range(3)
+BRANCHES = 5
 
 
 class Crafting(gymnasium.Env):
@@ -20,7 +21,8 @@ class Crafting(gymnasium.Env):
     The observation is the bench, then a flag for each item that is made; with `hidden`, only for
     the step in which it is. Making `goal`, by default the deepest item, ends the episode with
     the only reward. `world` fixes the prerequisites and the order of the benches; `extra` adds
-    prerequisites, as pairs of the needed item and the other.
+    prerequisites, as pairs of the needed item and the other. With a `branch`, the ring has ten more
+    benches, of which that branch's two work: the first needs two items, and the second is the goal.
     """
 
     def __init__(
@@ -31,8 +33,10 @@ class Crafting(gymnasium.Env):
         hidden: bool = False,
         any_share: float = 0.25,
         extra: Sequence[Sequence[int]] = (),
+        branch: int | None = None,
     ) -> None:
-        require(2 <= items < MAX_NODES, f"items must be from 2 to {MAX_NODES - 1}")
+        require(2 <= items <= 50, "items must be from 2 to 50")
+        require(branch in (None, *range(BRANCHES)), f"the branch is from 0 to {BRANCHES - 1}")
         require(goal is None or 0 <= goal < items, f"the goal is an item from 0 to {items - 1}")
         rng = np.random.default_rng(world)
         parents, is_any = random_graph(items, rng, any_share)
@@ -42,6 +46,16 @@ class Crafting(gymnasium.Env):
             depth[item] = 1 + ((np.min if is_any[item] else np.max)(depth[own]) if own.any() else 0)
         self.needs, self.is_any = as_matrix(parents)[np.ix_(order, order)], is_any[order]
         self.goal = int(depth[order].argmax()) if goal is None else goal
+        if branch is not None:
+            first, deepest = items + 2 * branch, np.argsort(-depth[order], kind="stable")
+            needed = rng.permuted(np.tile(deepest[:4], (BRANCHES, 1)), axis=1)[branch, :2]
+            self.needs, self.is_any = (
+                np.pad(x, (0, 2 * BRANCHES)) for x in (self.needs, self.is_any)
+            )
+            # An item that needs itself is never made.
+            idle = [i for i in range(items, len(self.needs)) if i not in (first, first + 1)]
+            self.needs[idle, idle] = self.needs[needed, first] = self.needs[first, first + 1] = True
+            self.goal, items = first + 1 if goal is None else goal, len(self.needs)
         for needed, item in extra:
             self.needs[needed, item], self.is_any[item] = True, False
         self._hidden, self._limit = hidden, items**2
