@@ -1,7 +1,7 @@
 """The schema agent: python benchmarks/agent.py CASE [SEEDS [TASK...]]
 
-The cases are the functions below. A run stops at 95% success in its last 40 episodes, and is then
-tested on 200 fresh ones; a test under 90% counts as never. Every step of training counts.
+The cases are the functions below. After every tenth more steps, the agent is tested in a copy of the
+environment, which teaches it nothing. A run stops at 90% success on 200 fresh episodes.
 """
 
 import sys
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import anabranch as ab
+from anabranch.schemas.acting.world import World
 
 CRAFTING, KEYS = "anabranch/Crafting-v0", "anabranch/KeysAndDoors-v0"
 # The greatest budget for each.
@@ -27,11 +28,28 @@ MINIGRID = {
 SCRATCH = Path(tempfile.mkdtemp())
 
 
-def solve(env, seed, steps, **options):
-    start = time.monotonic()
-    options = {"until": 0.95, "method": "mcmc"} | options
+def solve(env, seed, steps, stops=True, **options):
+    start, test, tested = time.monotonic(), World(env, options.get("env_kwargs")), {}
+
+    def is_solved(agent):
+        nonlocal start
+        start -= time.monotonic()
+        for episodes, least in ((3, 0.6), (12, 0.8), (40, 0.85), (200, 0.9)):
+            tested.update(agent.evaluate(test, episodes))
+            if tested["success_rate"] < least:
+                break
+        start += time.monotonic()
+        return episodes == 200 and tested["success_rate"] >= 0.9
+
+    def check(agent):
+        wins = [won for _, won, *_ in agent.curve[-10:]]
+        return stops and sum(wins) >= 0.7 * len(wins) > 0 and is_solved(agent)
+
+    options = {"method": "mcmc", "test_episodes": 0, "callback": check} | options
     agent = ab.schemas.solve(env, steps=steps, seed=seed, **options)
-    agent.result["seconds"] = time.monotonic() - start
+    if not stops or agent.result["steps"] >= steps:
+        is_solved(agent)
+    agent.result |= tested | {"seconds": time.monotonic() - start}
     return agent
 
 
@@ -59,7 +77,7 @@ def without_graph(seeds, names):
 
 def paths(seeds, _):
     """The default, which goes on shortening its paths."""
-    report("DoorKey-8x8", [solve("MiniGrid-DoorKey-8x8-v0", s, 30_000, until=None) for s in seeds])
+    report("DoorKey-8x8", [solve("MiniGrid-DoorKey-8x8-v0", s, 30_000, stops=False) for s in seeds])
 
 
 def graph(seeds, names):

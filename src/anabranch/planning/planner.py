@@ -69,6 +69,7 @@ class Planner:
         wording: Wording | None = None,
         rank: int = 32,
         dropout: float = 0.0,
+        half: bool | None = None,
         seed: int = 0,
     ) -> None:
         require(model or wording is None, "a prompt needs a language model")
@@ -76,7 +77,7 @@ class Planner:
         self.domain, self.seed, self.rank = domain, seed, rank
         self.narrator = Narrator(wording or Wording())
         self.network: Any = (
-            language_model(self.model, rank=rank, dropout=dropout, seed=seed)
+            language_model(self.model, rank=rank, dropout=dropout, half=half, seed=seed)
             if self.model
             else Relational(domain, seed)
         )

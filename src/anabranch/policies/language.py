@@ -41,14 +41,19 @@ class LanguageModel(Network):
         rank: int = 32,
         dropout: float = 0.1,
         seed: int = 0,
-        lean: bool | None = None,
+        half: bool | None = None,
+        checkpointing: bool | None = None,
     ) -> None:
-        """`lean` means bfloat16 and gradient checkpointing, and is the default on a GPU."""
+        """By default the frozen weights are bfloat16 (`half`) where the hardware multiplies that,
+        and a GPU uses gradient `checkpointing`.
+        """
         require(rank >= 1 and 0 <= dropout < 1, "the rank is 1 or more, and the dropout under 1")
         self.device = accelerate.PartialState().device
-        lean = self.device.type == "cuda" if lean is None else lean
-        self.tokenizer, base = _load(name, torch.bfloat16 if lean else torch.float32, self.device)
-        if lean:
+        is_gpu = self.device.type == "cuda"
+        if half is None:
+            half = is_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
+        self.tokenizer, base = _load(name, torch.bfloat16 if half else torch.float32, self.device)
+        if is_gpu if checkpointing is None else checkpointing:
             base.gradient_checkpointing_enable({"use_reentrant": False})
         lora = peft.LoraConfig(
             task_type="CAUSAL_LM",

@@ -32,7 +32,7 @@ class Actor:
         self.durations: list[tuple[str, int]] = []
         self.goals: list[str | None] = []  # at each step
         self._avoided = [*avoided, *filter(None, [withheld])] * hasattr(detector, "causes")
-        self._failed, self._taken = Counter[str](), dict[bytes, np.ndarray]()
+        self.failed, self._taken = Counter[str](), dict[bytes, np.ndarray]()
         self._goal: str | None = None
         self._last: tuple[Parts, int] | None = None
         self._left = self._patience = 0
@@ -44,7 +44,7 @@ class Actor:
         is_reached = self._goal in fired
         if is_reached or self._left <= 0:
             self._conclude(is_reached)
-            self._goal = self.plan(self.achieved, self._failed)
+            self._goal = self.plan(self.achieved, self.failed)
             self._left = self._patience = self.options.patience(self._goal)
             self._taken.clear()
             if self._goal == STOP:
@@ -74,10 +74,10 @@ class Actor:
 
     def _conclude(self, is_reached: bool) -> None:
         if self._goal and is_reached:
-            self.first_tries[self._goal] |= not self._failed[self._goal]
+            self.first_tries[self._goal] |= not self.failed[self._goal]
             self.durations.append((self._goal, self._patience - self._left))
         elif self._goal:
-            self._failed[self._goal] += 1
+            self.failed[self._goal] += 1
 
     def notice(self, before: Parts, action: int, parts: Parts, named: dict[str, int]) -> list[str]:
         """Adds each event that fired, and removes one whose inverse did."""

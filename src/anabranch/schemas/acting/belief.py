@@ -34,12 +34,20 @@ def telling(log: Log, since: int = 0) -> Log:
 
 
 class _SinceChange:
-    """Each node is scored on the episodes since its own last change."""
+    """Each node is scored on the episodes since its own last change or, until it is seen again,
+    on those before.
+    """
 
     def __init__(self, log: Log, since: Mapping[str, int]) -> None:
-        self._since = np.array([since.get(name, 0) for name in log.events])
+        firsts = [since.get(name, 0) for name in log.events]
+        self._since = np.array(
+            [i if log.present[i:, node].any() else -i for node, i in enumerate(firsts)]
+        )
         self._parts = {
-            first: Requirements(telling(log, first)) for first in set(self._since.tolist())
+            i: Requirements(
+                telling(log, i) if i >= 0 else telling(log.take(np.arange(len(log.present)) < -i))
+            )
+            for i in set(self._since.tolist())
         }
         self.cost = max(part.cost for part in self._parts.values())
 

@@ -13,7 +13,7 @@ from anabranch.schemas.events.episodes import SUCCESS
 from anabranch.schemas.log import Log
 
 EXPLORING, PROBE_SHARE, PROBES_EACH = 0.15, 0.1, 4
-# A node has changed if it was reached in most pursuits, and then in none of this many episodes.
+# A node has changed if it was reached in most pursuits, and then in none of this many.
 MISSES = 6
 # Practice ends when this many episodes succeed no quicker than as many before them.
 SETTLED = 200
@@ -91,7 +91,8 @@ class Practice:
         now = explorer.detector.names, set(explorer.counts), dict(self.belief.since)
         is_due = now != known or explorer.world.steps > 1.04 * step + 500
         if explorer.detector.names and explorer.episodes and is_due:
-            self.avoided = dead_ends(log := explorer.log)
+            self._notice_another_way(log := explorer.log)
+            self.avoided = dead_ends(log)
             if self.planner != "none":
                 self.belief.update(log)
             self._updated = explorer.world.steps, now
@@ -110,14 +111,27 @@ class Practice:
 
     def _watch(self, actor: Actor, has_won: bool) -> None:
         """Forgets the old episodes of a node whose gate has stopped predicting it."""
+        episodes = len(self.explorer.episodes)
         for event, was_reached in actor.first_tries.items():
             outcomes = self._outcomes.setdefault(
                 event, deque([event in self.trusted] * 10, 20 + MISSES)
             )
-            outcomes.append(was_reached or (event == SUCCESS and has_won))
+            is_lost = event not in actor.achieved and not (event == SUCCESS and has_won)
+            tries = min(actor.failed[event], MISSES // 2) if is_lost else 1
+            outcomes.extend([was_reached or (event == SUCCESS and has_won)] * tries)
             early, late = [*outcomes][:-MISSES], [*outcomes][-MISSES:]
             if len(early) >= 10 and np.mean(early[-10:]) > 0.75 and not any(late):
-                self.belief.since[event] = max(len(self.explorer.episodes) - MISSES, 0)
+                self.belief.since[event] = max(episodes - 2, 0)
                 self.changes.append((self.explorer.world.steps, event))
                 self._probed.clear()
                 outcomes.clear()
+
+    def _notice_another_way(self, log: Log) -> None:
+        """A success without a step that has been lost shows that the goal itself has changed."""
+        since = self.belief.since
+        for name, first in list(since.items()):
+            if name in log.events and since.get(SUCCESS, -1) < first:
+                later = log.present[first:]
+                if later[:, -1].any() and not later[:, log.events.index(name)].any():
+                    since[SUCCESS] = first
+                    self.changes.append((self.explorer.world.steps, SUCCESS))

@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
@@ -51,12 +51,14 @@ def solve(
     method: Method = "auto",
     seed: int = 0,
     test_episodes: int = 200,
+    callback: Callable[[Agent], bool | None] | None = None,
     progress: bool = False,
     started: float | None = None,
 ) -> Agent:
     """Practises for at most `steps`, and stops sooner once it succeeds and no longer gets quicker.
 
-    `until` stops it at a rate of success instead. With `resume`, it goes on with the run in `out`.
+    `until` stops it at a rate of success instead. `callback` gets the agent after every tenth more
+    steps, and may return True to stop. With `resume`, it goes on with the run in `out`.
     The test on fresh seeds pursues `goal`; its steps teach nothing, and are counted apart.
     """
     deadline = (
@@ -80,7 +82,7 @@ def solve(
                 create_folder(out, {})
             stack.enter_context(locked(Path(out)))
         try:
-            _practise(practice, steps, until, deadline, out, progress)
+            _practise(practice, steps, until, deadline, out, callback, progress)
         except KeyboardInterrupt:
             _save(_agent(practice), practice.explorer.episodes, out)
             raise KeyboardInterrupt("stopped; go on with --resume" if out else "") from None
@@ -133,8 +135,15 @@ def _start(
 
 
 def _practise(
-    practice: Practice, steps: int, until: float | None, deadline: float, out: Any, progress: bool
+    practice: Practice,
+    steps: int,
+    until: float | None,
+    deadline: float,
+    out: Any,
+    callback: Callable[[Agent], bool | None] | None,
+    progress: bool,
 ) -> None:
+    reported = 0
     explorer, saved, console = practice.explorer, time.monotonic(), Console(stderr=True)
     with Progress(
         console=console, transient=True, disable=not (progress and console.is_terminal)
@@ -148,6 +157,11 @@ def _practise(
             bar.update(task, completed=explorer.world.steps, description=state)
             if time.monotonic() > deadline:
                 break
+            if callback and explorer.world.steps > 1.1 * reported + 100:
+                reported = explorer.world.steps
+                practice.update_belief()
+                if callback(_agent(practice)):
+                    break
             if time.monotonic() > saved + CHECKPOINT_SECONDS:
                 _save(_agent(practice), explorer.episodes, out)
                 saved = time.monotonic()
