@@ -1,7 +1,7 @@
 """The schema agent: python benchmarks/agent.py CASE [SEEDS [TASK...]]
 
-The cases are the functions below. After every tenth more steps, the agent is tested in a copy of the
-environment, which teaches it nothing. A run stops at 90% success on 200 fresh episodes.
+The cases are the functions below. After every tenth more steps, the agent is tested in a copy of
+the environment, which teaches it nothing. A run stops at 90% success on 200 fresh episodes.
 """
 
 import sys

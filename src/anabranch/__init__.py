@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from anabranch import envs, objectives, planning, policies, schemas
-    from anabranch.api import check, load, resume, train, write_report
+    from anabranch.api import check, load, resume, train, train_seeds, write_report
     from anabranch.campaigns import campaign
     from anabranch.design.campaign import Campaign
     from anabranch.errors import InputError
     from anabranch.experiments.reproduce import reproduce
+    from anabranch.experiments.sweep import sweep
     from anabranch.inference.answer import infer
     from anabranch.inference.structure import structure
     from anabranch.planning.solving import plan
@@ -38,7 +39,9 @@ __all__ = [
     "resume",
     "schemas",
     "structure",
+    "sweep",
     "train",
+    "train_seeds",
     "write_report",
 ]
 
@@ -58,11 +61,12 @@ _HOMES = {
     "structure": "inference.structure",
     "plan": "planning.solving",
     "reproduce": "experiments.reproduce",
+    "sweep": "experiments.sweep",
     "InputError": "errors",
     "Sampler": "training.sampler",
     "Search": "training.explorer",
     "Trainer": "training.trainer",
-} | dict.fromkeys(["check", "load", "resume", "train", "write_report"], "api")
+} | dict.fromkeys(["check", "load", "resume", "train", "train_seeds", "write_report"], "api")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +18,24 @@ from anabranch.evaluation.recall import Recall
 from anabranch.formats.code import names_code, source_digest
 from anabranch.graphs.base import Graph
 from anabranch.graphs.build import as_graph
+from anabranch.graphs.calls import Workers
 from anabranch.graphs.check import check_thoroughly
 from anabranch.graphs.scorer import Scorer
 from anabranch.policies.model import Params
 from anabranch.training import parts
-from anabranch.training.config import Config
+from anabranch.training.config import PLACES, Config
 from anabranch.training.data import Data, scored_states
+from anabranch.training.devices import is_first
 from anabranch.training.folder import RunFolder, locked
-from anabranch.training.loop import Loop
+from anabranch.training.loop import Loop, run_loops
 from anabranch.training.progress import progress_bar
 from anabranch.training.sampler import Sampler
+from anabranch.training.team import require_alike
 from anabranch.training.trainer import Trainer
 
 Callback = Callable[[dict[str, Any]], None]
 CODE_OPTIONS = ("objective", "policy", "source")
+MAX_SEEDS = 256
 BUDGETS = ("steps", "seconds", "reward_calls")
 
 
@@ -53,13 +57,46 @@ def train(
     `started`, by `time.monotonic`, is when `seconds` began to count.
     """
     started = started or time.monotonic()
-    if out is not None:
+    if out is not None and is_first(options.get("devices", 1)):
         RunFolder.require_free(out)
     trainer = Trainer(tasks.as_environment(env), data=data, **options)
-    folder = None if out is None else _new_folder(out, trainer)
+    folder = _new_folder(out, trainer) if out is not None and trainer.is_first else None
     guard = locked(folder.path) if folder else _scores_on_error(trainer.scorer)
     with guard, progress_bar(progress) as on_status:
-        return Loop(trainer, folder, started, callback, on_status).run()
+        return run_loops([Loop(trainer, folder, started, callback, on_status)])[0]
+
+
+def train_seeds(
+    env: Any,
+    seeds: int | Sequence[int],
+    *,
+    out: str | Path | None = None,
+    progress: bool | None = None,
+    started: float | None = None,
+    **options: Any,
+) -> list[Sampler]:
+    """Trains several seeds in one compiled program. A number of them counts from `seed`.
+
+    Each gets a run folder of its own in `out`. The environment, policy and reward must be JAX.
+    """
+    started, first, env = (
+        started or time.monotonic(),
+        options.pop("seed", 0),
+        tasks.as_environment(env),
+    )
+    seeds = list(range(first, first + seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
+    require(0 < len(seeds) <= MAX_SEEDS, f"there must be from 1 to {MAX_SEEDS} seeds")
+    if out is not None:
+        RunFolder.require_free(out)
+    trainers = [Trainer(env, seed=seed, **options) for seed in seeds]
+    require_alike(trainers)
+    with ExitStack() as stack:
+        loops, on_status = [], stack.enter_context(progress_bar(progress))
+        for seed, trainer in zip(seeds, trainers, strict=True):
+            if folder := None if out is None else _new_folder(Path(out, f"seed-{seed}"), trainer):
+                stack.enter_context(locked(folder.path))
+            loops.append(Loop(trainer, folder, started, None, None if loops else on_status))
+        return run_loops(loops)
 
 
 def resume(
@@ -79,10 +116,11 @@ def resume(
     """
     started, folder = started or time.monotonic(), RunFolder(run)
     changes = {name: value for name, value in changes.items() if value is not None}
-    free, stored = {*BUDGETS, *CODE_OPTIONS, "workers"}, folder.config["options"]
+    free, stored = {*BUDGETS, *CODE_OPTIONS, *PLACES, "workers"}, folder.config["options"]
     fixed = [name for name in changes.keys() - free if changes[name] != stored.get(name)]
     require(not fixed, f"a run cannot change its {', '.join(sorted(fixed))}")
-    with locked(folder.path), progress_bar(progress) as on_status:
+    guard = locked(folder.path) if is_first(changes.get("devices", 1)) else nullcontext()
+    with guard, progress_bar(progress) as on_status:
         options = _options(folder, changes, CODE_OPTIONS)
         if changes.keys() & set(BUDGETS):
             options |= {"steps": changes.get("steps"), "seconds": changes.get("seconds")}
@@ -99,8 +137,10 @@ def resume(
             changes.get("steps", trainer.steps) >= trainer.steps,
             f"{run} has already taken {trainer.steps} steps; --steps counts from its start",
         )
-        folder.set_options(_stored(trainer))
-        before, sampler = trainer.steps, Loop(trainer, folder, started, callback, on_status).run()
+        if trainer.is_first:
+            folder.set_options(_stored(trainer))
+        before = trainer.steps
+        (sampler,) = run_loops([Loop(trainer, folder, started, callback, on_status)])
     if trainer.steps == before and sampler.result["stopped_by"] == "reward_calls":
         warnings.warn(
             f"{run} took no step: it has made {sampler.reward_calls} reward calls, those for "
@@ -108,6 +148,11 @@ def resume(
             stacklevel=2,
         )
     return sampler
+
+
+def given_again(options: dict[str, Any]) -> dict[str, Any]:
+    """Of the options of `train`, those that `resume` needs because no folder stores them."""
+    return {k: v for k, v in options.items() if k in PLACES or (k in CODE_OPTIONS and _is_code(v))}
 
 
 def load(
@@ -121,7 +166,11 @@ def load(
     _note_an_edited_reward(folder, graph)
     model = parts.build_model(config, graph, folder.config["edge_flows"])
     scorer = Scorer(
-        graph, config.reward_temperature, config.reward_calls, config.workers, folder.ledger()
+        graph,
+        config.reward_temperature,
+        config.reward_calls,
+        Workers(config.workers),
+        folder.ledger(),
     )
     if (data := folder.data()) is not None:
         scorer.give(**scored_states(graph, data))
@@ -216,13 +265,13 @@ def _is_code(value: Any) -> bool:
 
 
 def _stored(trainer: Trainer) -> dict[str, Any]:
-    options = trainer.config.given()
+    options = {k: v for k, v in trainer.config.given().items() if k not in PLACES}
     return options | {name: {"code": True} for name in CODE_OPTIONS if _is_code(options.get(name))}
 
 
 def _options(folder: RunFolder, given: dict[str, Any], needed: tuple[str, ...]) -> dict[str, Any]:
-    """The stored options, in which nothing may name code to run."""
-    stored = folder.config["options"]
+    """The stored options, in which nothing may name code to run, or a cluster."""
+    stored = {k: v for k, v in folder.config["options"].items() if k not in PLACES}
     for name in needed:
         require(
             _is_code(stored.get(name)) == (name in given),

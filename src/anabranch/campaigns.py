@@ -12,7 +12,8 @@ from anabranch.design.campaign import Campaign
 from anabranch.envs.rewards import TableReward
 from anabranch.errors import require
 from anabranch.formats.code import load_named, names_code
-from anabranch.training.folder import FORMAT, locked, read_record, require_format, write_atomically
+from anabranch.formats.files import write_atomically
+from anabranch.training.folder import FORMAT, locked, read_record, require_format
 
 
 @contextmanager

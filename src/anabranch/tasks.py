@@ -79,6 +79,13 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
     return _call(task, make, options)
 
 
+def option_names() -> set[str]:
+    """Those that `build` takes for one task or another."""
+    makers = [*BUILT_IN.values(), envs.FactorGraph.read, _planning, TableReward.read]
+    names = {name for make in makers for name in inspect.signature(make).parameters}
+    return names | {"temperatures"}
+
+
 def _call(task: str, make: Callable[..., Any], options: dict[str, Any]) -> Any:
     parameters = inspect.signature(make).parameters
 

@@ -17,6 +17,7 @@ from anabranch.cli import (
     schema,
     search,
     structure,
+    sweep,
     tell,
     train,
 )
@@ -44,6 +45,7 @@ for order, command in enumerate(
         plan.plan,
         propose.propose,
         tell.tell,
+        sweep.sweep,
         reproduce.reproduce,
     ]
 ):

@@ -6,8 +6,8 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,24 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
     def run(*arguments: Any, **options: Any) -> None:
         _cache_compilation()
         warnings.formatwarning = lambda message, *_, **__: f"anabranch: {message}\n"
-        with redirect_stdout(sys.stderr):
+        with _printing_to_stderr():
             result = function(*arguments, **options)
         _show(result, options.get("general", General()).json)
 
     return run
+
+
+@contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Also what compiled libraries and child processes print."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def check_outputs(inputs: Sequence[Path | None], outputs: Sequence[Path | None], n: int) -> None:

@@ -2,14 +2,13 @@
 
 import json
 import sys
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, validators
 
-from anabranch.errors import InputError, require
+from anabranch.errors import require
 
 Seed = Annotated[
     int,
@@ -159,6 +158,30 @@ class General:
     """A TOML file that gives any option; flags override it."""
 
 
+@Parameter(name="*", group=Group("Several processes", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class Processes:
+    coordinator: str | None = None
+    """HOST:PORT of process 0. Start the same command in each process."""
+    processes: int | None = None
+    """How many there are."""
+    process: int | None = None
+    """Which this is, from 0."""
+
+    def join(self) -> dict[str, int]:
+        """Gives the option that uses the devices of all of them."""
+        if all(value is None for value in vars(self).values()):
+            return {}
+        require(
+            self.coordinator and self.process in range(self.processes or 0),
+            "give --coordinator HOST:PORT, --processes N, and --process from 0 to N - 1",
+        )
+        import jax
+
+        jax.distributed.initialize(*vars(self).values(), cluster_detection_method="deactivate")
+        return {"devices": jax.device_count()}
+
+
 def parse_condition(text: str | None) -> Any:
     """A number or a vector if it reads as one; else a label."""
     try:
@@ -176,13 +199,9 @@ def with_config_file(tokens: list[str]) -> list[str]:
     ]
     if "--config" not in words[:-1]:
         return tokens
-    from anabranch.formats.text import read_text
+    from anabranch.formats.text import read_toml
 
-    path = words[words.index("--config") + 1]
-    try:
-        options = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from error
+    options = read_toml(words[words.index("--config") + 1])
     tables = [value for value in options.values() if isinstance(value, dict)]
     flat = {
         k: v for table in [options, *tables] for k, v in table.items() if not isinstance(v, dict)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import anabranch as ab
 from anabranch.cli.common import STARTED, Result, command
-from anabranch.cli.options import General, UserCode
+from anabranch.cli.options import General, Processes, UserCode
 from anabranch.cli.train import saved_on_interrupt, summary
 
 
@@ -14,10 +14,13 @@ def resume(
     seconds: float | None = None,
     reward_calls: int | None = None,
     workers: int | None = None,
+    address: str | None = None,
+    devices: int | None = None,
     seed: int | None = None,
     objective: str | None = None,
     source: str | None = None,
     code: UserCode = UserCode(),
+    peers: Processes = Processes(),
     general: General = General(),
 ) -> Result:
     """Continue a run bit for bit, or extend a finished one.
@@ -34,6 +37,10 @@ def resume(
         The new total budget.
     workers
         Processes that score a Python reward.
+    address
+        A Ray cluster that scores it.
+    devices
+        JAX devices to spread each step over.
     seed
         If given, it must be the run's own.
     objective
@@ -43,6 +50,7 @@ def resume(
     """
     budgets: Result = {"steps": steps, "seconds": seconds, "reward_calls": reward_calls}
     parts: Result = code.arguments() | {"objective": objective, "source": source}
+    parts |= {"address": address, "devices": devices} | peers.join()
     with saved_on_interrupt(run):
         sampler = ab.resume(
             run, progress=True, started=STARTED, workers=workers, seed=seed, **budgets, **parts

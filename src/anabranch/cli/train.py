@@ -10,7 +10,8 @@ from cyclopts import Group, Parameter
 
 import anabranch as ab
 from anabranch.cli.common import STARTED, Result, command
-from anabranch.cli.options import General, TaskOptions
+from anabranch.cli.options import General, Processes, TaskOptions
+from anabranch.errors import require
 from anabranch.training.config import Config
 
 HEADLINES = "run", "steps", "trajectories", "reward_calls", "train_seconds", "stopped_by", "log_z"
@@ -23,8 +24,10 @@ def train(
     *,
     out: Path | None = None,
     data: Path | None = None,
+    seeds: int | None = None,
     options: Annotated[Config, Parameter(name="*", group=Group("Training", sort_key=1))] = Config(),
     task_options: TaskOptions = TaskOptions(),
+    peers: Processes = Processes(),
     general: General = General(),
 ) -> Result:
     """Train a sampler.
@@ -39,8 +42,11 @@ def train(
     data
         A CSV table of objects scored before, which cost no calls. A column named log_reward
         holds log R, and any other R.
+    seeds
+        Train this many seeds at once, each into a folder within --out.
     """
-    scored = None
+    require(seeds is None or data is None, "--seeds takes no --data; use `sweep`")
+    scored, given = None, options.given() | peers.join()
     if data is not None:
         from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
 
@@ -53,10 +59,11 @@ def train(
         ):
             task_options = replace(task_options, column=None, encoding=None, sheet=None)
     env, out = task_options.build(task), out or _free_folder(task)
+    given |= {"out": out, "progress": True, "started": STARTED}
+    if seeds is not None:
+        return {"runs": [summary(own, general) for own in ab.train_seeds(env, seeds, **given)]}
     with saved_on_interrupt(out):
-        sampler = ab.train(
-            env, out=out, data=scored, progress=True, started=STARTED, **options.given()
-        )
+        sampler = ab.train(env, data=scored, **given)
     return summary(sampler, general)
 
 

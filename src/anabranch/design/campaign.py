@@ -15,7 +15,7 @@ from anabranch.design.results import read_results
 from anabranch.design.surrogate import GaussianProcess, Surrogate, Values, motif_counts
 from anabranch.envs import Conditional, Mutants, Sequences
 from anabranch.errors import require
-from anabranch.formats.lines import append_lines, read_lines
+from anabranch.formats.files import append_lines, read_lines
 from anabranch.formats.tables import write_table
 from anabranch.formats.text import as_text, from_text
 from anabranch.graphs.build import as_graph

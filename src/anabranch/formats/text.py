@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import json
 import re
+import tomllib
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,13 @@ def read_text(path: str | Path, encoding: str = "utf-8-sig") -> str:
             f"{path}: not {encoding.removesuffix('-sig')} text ({error}); "
             "save it as UTF-8 or, for a table, name its --encoding"
         ) from error
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def plain(value: Any) -> Any:

@@ -1,14 +1,15 @@
-"""Calling a plain Python reward, here or in worker processes, so that no result is lost."""
+"""Calling a plain Python reward, here or elsewhere, so that no result is lost."""
 
 import math
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import as_completed
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from anabranch import cluster
 from anabranch.envs.rewards import PythonReward
 from anabranch.errors import BrokenReward
 from anabranch.formats.code import describe_failure
@@ -16,6 +17,17 @@ from anabranch.formats.text import as_json, as_text
 
 Arguments = tuple[Any, ...]
 LARGEST = float(np.finfo(np.float32).max)
+
+
+class Workers(NamedTuple):
+    """Processes on this machine or, with an address, the most calls at once on a Ray cluster."""
+
+    number: int = 0
+    address: str | None = None
+
+    @property
+    def are_used(self) -> bool:
+        return bool(self.number) or self.address is not None
 
 
 def arguments_text(arguments: Arguments) -> str:
@@ -37,10 +49,13 @@ def as_log_reward(value: Any, arguments: Arguments) -> float:
 
 
 def call_each(
-    reward: PythonReward, arguments: list[Arguments], workers: int
+    reward: PythonReward, arguments: list[Arguments], workers: Workers
 ) -> Iterator[tuple[list[int], list[float]]]:
     """Yields positions and log-rewards as they come; raises after all that can be kept."""
-    size = max(math.ceil(len(arguments) / max(workers, 1)), 1) if reward.batched else 1
+    if workers.address is not None and not workers.number:
+        cores = cluster.join(workers.address).cluster_resources().get("CPU", 1)
+        workers = workers._replace(number=math.ceil(cores))
+    size = max(math.ceil(len(arguments) / max(workers.number, 1)), 1) if reward.batched else 1
     groups = [
         range(len(arguments))[start : start + size] for start in range(0, len(arguments), size)
     ]
@@ -64,22 +79,27 @@ def call_each(
                 failure = failure or error
         yield list(kept), list(kept.values())
         # Workers have calls under way, which are worth waiting for.
-        if failure and not workers:
+        if failure and not workers.number:
             break
     if failure:
         raise failure
 
 
 def _pending(
-    function: Callable[..., Any], inputs: list[Arguments], workers: int
+    function: Callable[..., Any], inputs: list[Arguments], workers: Workers
 ) -> Iterator[tuple[int, Callable[[], Any]]]:
-    if not workers:
+    if workers.address is not None:
+        return cluster.as_completed(workers.address, function, inputs, workers.number)
+    if not workers.number:
         return enumerate(partial(function, *arguments) for arguments in inputs)
     import loky
 
     # Spawned, since a fork hangs once JAX has run. They leave Ctrl-C to this process.
     pool = loky.get_reusable_executor(
-        workers, timeout=60, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+        workers.number,
+        timeout=60,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
     )
     futures = {pool.submit(function, *arguments): i for i, arguments in enumerate(inputs)}
     return ((futures[future], future.result) for future in as_completed(futures))

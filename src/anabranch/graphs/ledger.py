@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from anabranch.errors import InputError
-from anabranch.formats.lines import append_lines, read_lines
+from anabranch.formats.files import append_lines, read_lines
 
 
 class Ledger:

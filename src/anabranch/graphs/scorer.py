@@ -13,7 +13,7 @@ from anabranch.arrays import Array, States, in_chunks
 from anabranch.envs.rewards import JaxReward, PythonReward, TableReward
 from anabranch.errors import BrokenEnvironment, BrokenReward, require
 from anabranch.graphs.base import Graph
-from anabranch.graphs.calls import Arguments, arguments_text, as_log_reward, call_each
+from anabranch.graphs.calls import Arguments, Workers, arguments_text, as_log_reward, call_each
 from anabranch.graphs.compiled import trace
 from anabranch.graphs.ledger import Ledger
 
@@ -40,11 +40,11 @@ class Scorer:
         graph: Graph,
         temperature: float = 1.0,
         budget: int | None = None,
-        workers: int = 0,
+        workers: Workers | None = None,
         ledger: Ledger | None = None,
         has_data: bool = False,
     ) -> None:
-        self.graph, self.reward = graph, graph.reward
+        self.graph, self.reward, workers = graph, graph.reward, workers or Workers()
         self.temperature, self.budget, self.workers = temperature, budget, workers
         self.ledger = ledger or Ledger()
         self.is_jax = isinstance(self.reward, JaxReward)
@@ -53,7 +53,7 @@ class Scorer:
         self.is_free = not isinstance(self.reward, PythonReward)
         self.is_cheap = self.is_free or (getattr(self.reward, "cheap", False) and budget is None)
         require(
-            not (workers and self.is_free),
+            not (workers.are_used and self.is_free),
             "workers score a plain Python reward; this one needs none",
         )
         self.fused_calls = 0
@@ -146,7 +146,7 @@ class Scorer:
         if isinstance(self.reward, PythonReward):
             for rows, values in call_each(self.reward, [arguments[i] for i in new], self.workers):
                 self.ledger.add([texts[new[i]] for i in rows], values)
-                if not self.workers and self.should_stop():
+                if not self.workers.are_used and self.should_stop():
                     raise Stopped
         elif new:
             self.ledger.add([texts[i] for i in new], self._look_up(states[new]).tolist())

@@ -61,7 +61,7 @@ def chain_of_thought(
         rows = model.generate(
             input_ids=prompt.repeat(count, 1),
             attention_mask=torch.ones_like(prompt).repeat(count, 1),
-            past_key_values=cache,
+            cache=cache,
             do_sample=True,
             temperature=0.8,
             max_new_tokens=env.horizon * longest + MOST_ACTION_TOKENS,

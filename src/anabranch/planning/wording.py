@@ -1,6 +1,5 @@
 """How a task reads to a language model."""
 
-import tomllib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ import numpy as np
 
 from anabranch.errors import InputError, require
 from anabranch.formats.pddl import Atom
-from anabranch.formats.text import fill, read_text
+from anabranch.formats.text import fill, read_text, read_toml
 from anabranch.graphs.base import Choice, Choices
 from anabranch.planning.graph import Place
 from anabranch.planning.task import Task
@@ -40,9 +39,9 @@ class Wording:
         if Path(path).suffix.lower() != ".toml":
             return cls(read_text(path).removesuffix("\n"))
         try:
-            wording = cls(**tomllib.loads(read_text(path)))
+            wording = cls(**read_toml(path))
             words = [wording.template, *wording.phrases.values()]
-        except (tomllib.TOMLDecodeError, TypeError, AttributeError) as error:
+        except (TypeError, AttributeError) as error:
             raise InputError(f"{path}: expected template and [phrases] ({error})") from error
         require(all(isinstance(x, str) for x in words), f"{path}: each entry must be text")
         return cls(wording.template, {k.lower(): v for k, v in wording.phrases.items()})

@@ -54,7 +54,7 @@ class LanguageModel(Network):
             half = is_gpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
         self.tokenizer, base = _load(name, torch.bfloat16 if half else torch.float32, self.device)
         if is_gpu if checkpointing is None else checkpointing:
-            base.gradient_checkpointing_enable({"use_reentrant": False})
+            base.activation_checkpointing_enable({"use_reentrant": False})
         lora = peft.LoraConfig(
             task_type="CAUSAL_LM",
             r=rank,

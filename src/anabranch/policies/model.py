@@ -1,5 +1,6 @@
 """A policy on a graph: normalised probabilities and flows for batches of states."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Bool, Float, Int
 
 from anabranch.arrays import Array, States, namespace
@@ -90,6 +92,10 @@ class Model:
             or network.lists_actions
             or try_out(network, graph.shapes).log_flow is not None
         )
+        self._mesh: Mesh | None = None
+        self._compile()
+
+    def _compile(self) -> None:
         self._then = jax.jit(self._continue, static_argnums=0, inline=True)
         self.evaluate = self.fuse(partial(self.apply, backward=False), static_argnums=0)
 
@@ -97,6 +103,21 @@ class Model:
         """The same policy, for the same space under other conditions."""
         names = "learn_backward", "forward_looking", "edge_flows", "temperature"
         return Model(graph, self.network, **{name: getattr(self, name) for name in names})
+
+    def over(self, mesh: Mesh | None) -> "Model":
+        """The same model, whose network gives each device a share of the states."""
+        if mesh is None:
+            return self
+        other = copy.copy(self)
+        other._mesh = mesh
+        other._compile()
+        return other
+
+    def _place(self, arrays: Any, *axes: str) -> Any:
+        if self._mesh is None:
+            return arrays
+        sharding = NamedSharding(self._mesh, PartitionSpec(*axes))
+        return jax.lax.with_sharding_constraint(arrays, sharding)
 
     def fuse(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         """One compiled call if everything is JAX; else the function itself, run from the host."""
@@ -122,7 +143,10 @@ class Model:
 
     def outputs(self, bound: Params, inputs: Inputs) -> Outputs:
         view, n = inputs.view, len(inputs.view.masks.legal)
-        heads = as_heads(self.network.apply(bound.weights, inputs.features), self.graph.shapes)
+        # All else is whole on every device, so that every process can read it.
+        weights, features = self._place((bound.weights, inputs.features))
+        found = self.network.apply(weights, self._place(features, "states"))
+        heads = self._place(as_heads(found, self.graph.shapes))
         forward = self._forward_logits(heads.forward[:n], view)
         log_pf, log_outflow = masked(forward, view.masks.legal)
         backward = jnp.zeros(view.masks.incoming.shape)

@@ -1,7 +1,7 @@
 """Matplotlib figures of runs, samplers and searches. None calls a costly reward."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,13 @@ def grouped(runs: Sequence[str | Path]) -> dict[str, list[RunFolder]]:
 
 def curves(runs: Sequence[str | Path], metric: str = "tv", against: str = "step") -> Figure:
     """A metric of run folders. Seeds of one setting share a median curve and a band."""
+    return compared(grouped(runs), metric, against)
 
+
+def compared(runs: Mapping[str, Sequence[RunFolder]], metric: str, against: str) -> Figure:
     groups = {
         name: [charts.series(folder.metrics(), against, metric) for folder in folders]
-        for name, folders in grouped(runs).items()
+        for name, folders in runs.items()
     }
     log = metric in ("tv", "tv_policy", "loss") and all(
         (y > 0).all() for g in groups.values() for _, y in g

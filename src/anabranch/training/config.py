@@ -95,6 +95,10 @@ class Config:
     """The share of each batch that your source proposes."""
     workers: int = 0
     """Processes that score a Python reward. 0 scores in this one."""
+    address: str | None = None
+    """Score a Python reward on this Ray cluster, as HOST:PORT. `workers` then caps the calls."""
+    devices: int = 1
+    """Spread the network's work in each step over this many JAX devices."""
     evaluate_every: int | None = None
     """Steps between exact evaluations, at least. Default: they take under a fifth of the time."""
     mode_threshold: float | None = None
@@ -118,6 +122,8 @@ class Config:
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
+# Where a run works, which its folder does not store.
+PLACES = ("address", "devices")
 SHARES = ("epsilon", "search_mix", "replay_mix", "thompson_mix", "source_mix")
 MAY_BE_ZERO = (
     *SHARES,

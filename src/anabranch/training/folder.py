@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from anabranch.arrays import Saved
 from anabranch.errors import InputError, require
-from anabranch.formats.lines import append_lines, read_lines
+from anabranch.formats.files import append_lines, read_lines, write_atomically
 from anabranch.formats.text import read_text
 from anabranch.graphs.ledger import Ledger
 from anabranch.training.data import Stored
@@ -32,15 +31,6 @@ def finite(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def as_json(record: dict[str, Any], indent: int | None = 2) -> bytes:
@@ -161,14 +151,11 @@ class RunFolder:
     def save(self, saved: Saved) -> None:
         write_atomically(self.path / "checkpoint.safetensors", as_tensors(saved))
 
-    def metrics(self) -> list[dict[str, Any]]:
-        return read_lines(self.path / "metrics.jsonl")
+    def metrics(self, last_step: float = math.inf) -> list[dict[str, Any]]:
+        return [x for x in read_lines(self.path / "metrics.jsonl") if x["step"] <= last_step]
 
     def log(self, line: dict[str, Any]) -> None:
         append_lines(self.path / "metrics.jsonl", [finite(line)])
 
-    def keep_metrics(self, step: int) -> list[dict[str, Any]]:
-        """Drops the lines after a step; a run that goes on from there will write them again."""
-        kept = [line for line in self.metrics() if line["step"] <= step]
-        write_atomically(self.path / "metrics.jsonl", b"".join(as_json(m, None) for m in kept))
-        return kept
+    def set_metrics(self, lines: list[dict[str, Any]]) -> None:
+        write_atomically(self.path / "metrics.jsonl", b"".join(as_json(m, None) for m in lines))

@@ -94,7 +94,7 @@ class Learner:
             if least <= (size := round(share * lanes * time)) <= sizes[0] - MIN_SAVING:
                 sizes.insert(0, size)
         return jax.lax.switch(
-            (batch.length.sum() > np.array(sizes)).sum(),
+            _greatest((batch.length.sum() > np.array(sizes)).sum()),
             [partial(self._packed_gradient, size) for size in sizes],
             state._replace(average=None, optimizer=None),
             batch,
@@ -196,6 +196,15 @@ class Learner:
                 lambda a, p: a + share * (p - a), recentred(state.average), params
             )
         return LearnerState(params, average, list(moments), best, state.step + 1)
+
+
+@jax.custom_batching.custom_vmap
+def _greatest(choice: Int[Array, ""]) -> Int[Array, ""]:
+    """Under `vmap`, one choice for all seeds; else every branch would run."""
+    return choice
+
+
+_greatest.def_vmap(lambda size, is_batched, choices: (choices.max(), False))
 
 
 def _trained(params: Params) -> tuple[Any, Array]:

@@ -4,19 +4,20 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from anabranch.errors import InputError
 from anabranch.evaluation.evaluator import Measures, Snapshot
 from anabranch.graphs.scorer import BudgetSpent, Stopped
-from anabranch.training import stopping
+from anabranch.training import devices, stopping
 from anabranch.training.folder import RunFolder, finite
 from anabranch.training.measures import best_objects, measures
 from anabranch.training.sampler import CHEAP_SAMPLES, Sampler
 from anabranch.training.stopping import Line
-from anabranch.training.trainer import Trainer
+from anabranch.training.team import Team
+from anabranch.training.trainer import BLOCK, Trainer
 
 CHECKPOINT_SECONDS = 10.0
 # A call lasts about this long at most, so that Ctrl-C and the deadline are noticed.
@@ -61,49 +62,31 @@ class Loop:
         on_status: Callable[[Status], None] | None = None,
     ) -> None:
         """`started` is when the budget of seconds began, by `time.monotonic`."""
-        self.trainer, self.config, self.folder = trainer, trainer.config, folder
+        self.trainer, self.config = trainer, trainer.config
+        self.folder = folder if trainer.is_first else None
         self.evaluator, self.callback, self.on_status = trainer.evaluator, callback, on_status
-        self.lines: list[Line] = folder.keep_metrics(trainer.steps) if folder else []
+        self.lines: list[Line] = folder.metrics(trainer.steps) if folder else []
+        if self.folder:
+            self.folder.set_metrics(self.lines)
         self._train_seconds = self.lines[-1]["train_seconds"] if self.lines else 0.0
-        self._started = started
+        self._started = self._began = self._saved = started
         self._deadline = started + (self.config.seconds or math.inf)
         self._is_exact = trainer.scorer.is_cheap
         self._reserve = 0.0  # seconds, for the last evaluation
 
-    def run(self) -> Sampler:
-        scorer = self.trainer.scorer
-        with _catching_interrupt() as interrupted:
-            try:
-                scorer.should_stop = lambda: interrupted.is_set() or self._is_late(time.monotonic())
-                reason = self._train(interrupted)
-            except BudgetSpent:
-                reason = "reward_calls"
-            except Stopped:
-                reason = "seconds"
-                self._is_exact &= scorer.is_free or "target" in vars(self.evaluator)
-            except InputError:
-                with suppress(InputError):
-                    self._checkpoint()
-                raise
-            finally:
-                scorer.should_stop = lambda: False
-            if interrupted.is_set():
-                self._checkpoint()
-                raise KeyboardInterrupt
-            return self._finish(reason)
-
-    def _prepare(self) -> None:
-        """Compiles, and learns how long an evaluation takes."""
+    def prepare(self, peers: int) -> None:
+        """Learns how long an evaluation takes. Each of the peers needs one at the end."""
         if self.config.seconds:
             each = 4e-6 if self.trainer.model.compiled else 1e-4  # seconds to list a state
-            self._is_exact &= self.trainer.log_size < math.log(self.config.seconds / 3 / each)
-        self.trainer.warm_up()
-        first = Snapshot(self.trainer.params)
-        self._evaluate(first)
-        if self.config.seconds:
+            self._is_exact &= self.trainer.log_size < math.log(
+                self.config.seconds / 3 / each / peers
+            )
+            first = Snapshot(self.trainer.params)
+            self._evaluate(first)
             start = time.monotonic()
             self._evaluate(first)
-            self._reserve = 1.5 * (time.monotonic() - start) + 1.2
+            self._reserve = 1.5 * peers * (time.monotonic() - start) + 1.2
+        self._began = self._saved = time.monotonic()
 
     def _evaluate(self, snapshot: Snapshot) -> Measures:
         samples = (
@@ -111,43 +94,36 @@ class Loop:
         )
         return self.evaluator.summary(snapshot, samples, self.config.seed, exact=self._is_exact)
 
-    def _train(self, interrupted: threading.Event) -> str:
-        trainer, config, most = self.trainer, self.config, 1
-        self._prepare()
-        began = saved = time.monotonic()
-        while not interrupted.is_set():
-            now, step = time.monotonic(), trainer.steps
-            if config.steps is not None and step >= config.steps:
-                return "steps"
-            if self._is_late(now) and step:
-                return "seconds"
-            if config.steps is None and config.seconds is None and self._has_converged():
-                return "converged"
-            target = min(stopping.next_line(step), config.steps or math.inf)
-            trainer.advance(int(min(most, target - step)))
-            spent = time.monotonic() - now
-            self._train_seconds += spent
-            most = max(int(CALL_SECONDS * (trainer.steps - step) / max(spent, 1e-6)), 1)
-            if stopping.is_scheduled(trainer.steps) and trainer.steps != config.steps:
-                self._log(
-                    self.evaluator.exactly(trainer.snapshot()) if self._exact_is_due() else {}
-                )
-            if now - saved > CHECKPOINT_SECONDS:
-                self._checkpoint()
-                saved = time.monotonic()
-            if self.on_status:
-                self.on_status(Status(trainer.steps, self._share_done(began), self._latest()))
-        return "interrupted"
+    def reason_to_stop(self) -> str | None:
+        config, step = self.config, self.trainer.steps
+        if config.steps is not None and step >= config.steps:
+            return "steps"
+        if self.is_late() and step:
+            return "seconds"
+        if config.steps is None and config.seconds is None and self._has_converged():
+            return "converged"
+        return None
 
-    def _is_late(self, now: float) -> bool:
-        return now >= self._deadline - self._reserve
+    def note(self, spent: float) -> None:
+        """Logs, saves and shows what is due, after some steps that took these seconds."""
+        trainer = self.trainer
+        self._train_seconds += spent
+        if stopping.is_scheduled(trainer.steps) and trainer.steps != self.config.steps:
+            self._log(self.evaluator.exactly(trainer.snapshot()) if self._exact_is_due() else {})
+        if time.monotonic() - self._saved > CHECKPOINT_SECONDS:
+            self.checkpoint()
+        if self.on_status:
+            self.on_status(Status(trainer.steps, self._share_done(), self._latest()))
+
+    def is_late(self) -> bool:
+        return time.monotonic() >= self._deadline - self._reserve
 
     def _has_converged(self) -> bool:
         is_new = self.lines and self.lines[-1]["step"] == self.trainer.steps
         return bool(is_new) and stopping.has_converged(self.lines)
 
-    def _share_done(self, began: float) -> float:
-        config, shares = self.config, []
+    def _share_done(self) -> float:
+        config, shares, began = self.config, [], self._began
         if config.steps:
             shares.append(self.trainer.steps / config.steps)
         if config.seconds:
@@ -180,23 +156,27 @@ class Loop:
         if self.callback:
             self.callback({name: value for name, value in line.items() if value is not None})
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         if self.folder:
             if not self.lines or self.lines[-1]["step"] < self.trainer.steps:
                 self._log({})
             self.folder.save(self.trainer.save())
+        self._saved = time.monotonic()
 
-    def _finish(self, reason: str) -> Sampler:
+    def finish(self, reason: str) -> Sampler:
         trainer = self.trainer
+        if reason == "stopped":
+            reason = "seconds"
+            self._is_exact &= trainer.scorer.is_free or "target" in vars(self.evaluator)
         if self.folder:
             self.folder.save(trainer.save())
             self.folder.set_files(trainer.model.network.exports(trainer.params.weights))
         sampler = trainer.sampler()
         final = self._evaluate(sampler.snapshot)
         if self.lines and self.lines[-1]["step"] == trainer.steps:
-            self.lines = (
-                self.folder.keep_metrics(trainer.steps - 1) if self.folder else self.lines[:-1]
-            )
+            self.lines.pop()
+            if self.folder:
+                self.folder.set_metrics(self.lines)
         self._log(final)
         result: Line = {
             "run": self.folder and str(self.folder.path),
@@ -209,3 +189,48 @@ class Loop:
             self.folder.set_result(result | {"best": best_objects(trainer, BEST_KEPT)})
         sampler.result, sampler.history = result, self.lines
         return sampler
+
+
+def run_loops(loops: Sequence[Loop]) -> list[Sampler]:
+    """One run, or several seeds in step. Each stops for its own reason."""
+    scorer, reasons = loops[0].trainer.scorer, dict[Loop, str]()
+    with _catching_interrupt() as interrupted:
+        scorer.should_stop = lambda: interrupted.is_set() or loops[0].is_late()
+        try:
+            _train(loops, reasons, interrupted)
+        except BudgetSpent:
+            reasons[loops[0]] = "reward_calls"
+        except Stopped:
+            reasons[loops[0]] = "stopped"
+        except InputError:
+            for loop in loops:
+                with suppress(InputError):
+                    loop.checkpoint()
+            raise
+        finally:
+            scorer.should_stop = lambda: False
+        if interrupted.is_set():
+            for loop in loops:
+                loop.checkpoint()
+            raise KeyboardInterrupt
+        return [loop.finish(reasons[loop]) for loop in loops]
+
+
+def _train(loops: Sequence[Loop], reasons: dict[Loop, str], interrupted: threading.Event) -> None:
+    config, team, most = loops[0].config, Team([loop.trainer for loop in loops]), 1
+    team.warm_up()
+    for loop in loops:
+        loop.prepare(len(loops))
+    while not interrupted.is_set():
+        reasons |= {x: why for x in loops if x not in reasons and (why := x.reason_to_stop())}
+        if not (going := [loop for loop in loops if loop not in reasons]):
+            return
+        start, step = time.monotonic(), going[0].trainer.steps
+        target = min(stopping.next_line(step), config.steps or math.inf)
+        team.advance([loop.trainer for loop in going], int(min(most, target - step)))
+        spent = time.monotonic() - start
+        most = max(int(CALL_SECONDS * (going[0].trainer.steps - step) / max(spent, 1e-6)), 1)
+        # Processes must make the same calls, and their clocks differ.
+        most = BLOCK if devices.spans_processes(config.devices) else most
+        for loop in going:
+            loop.note(spent)

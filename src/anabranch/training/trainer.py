@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from anabranch import cluster
 from anabranch.arrays import (
     STOP,
     Array,
@@ -23,6 +24,7 @@ from anabranch.errors import InputError, require
 from anabranch.evaluation.evaluator import Evaluator, Snapshot
 from anabranch.evaluation.recall import Recall
 from anabranch.graphs.build import as_graph
+from anabranch.graphs.calls import Workers
 from anabranch.graphs.check import check_quickly
 from anabranch.graphs.ledger import Ledger
 from anabranch.graphs.listing import log_size
@@ -33,7 +35,7 @@ from anabranch.sampling.replay import Replay
 from anabranch.sampling.sources import Context
 from anabranch.sampling.trajectories import Trajectories, concatenate
 from anabranch.sampling.walks import Walker
-from anabranch.training import pace, parts, recipes
+from anabranch.training import devices, pace, parts, recipes
 from anabranch.training.config import Config
 from anabranch.training.data import Data, scored_states
 from anabranch.training.learner import Learner, LearnerState, Scores, Stats
@@ -72,7 +74,7 @@ class Trainer:
             self.graph,
             config.reward_temperature,
             config.reward_calls,
-            config.workers,
+            Workers(config.workers, config.address),
             ledger,
             data is not None,
         )
@@ -89,8 +91,13 @@ class Trainer:
             "this objective needs every state to be able to stop; use db",
         )
         self.evaluator = Evaluator(self.model, self.scorer, has_flows="log_flow" in reads)
+        self.is_fused = self.model.compiled and self.scorer.is_fused
+        mesh = devices.mesh_for(config, self.model.network.compiled, self.is_fused)
+        self._spread, self.is_first = self.model.over(mesh), devices.is_first(config.devices)
+        if config.address is not None:
+            cluster.join(config.address)
         self.learner = Learner(
-            self.model,
+            self._spread,
             objective,
             optimizer(config.optimizer, config.learning_rate, config.decay_steps),
             log_size=self.log_size,
@@ -110,16 +117,19 @@ class Trainer:
         self.recent = Recent()
         self.state = self.learner.init()
         self.steps = 0
-        self._key = jax.random.key_data(jax.random.key(config.seed))
-        self.is_fused = self.model.compiled and self.scorer.is_fused
+        self.key = jax.random.key_data(jax.random.key(config.seed))
         self._propose = self.model.fuse(self._mix)
         self._update = self.model.fuse(self.learner.update)
-        self._block = jax.jit(self._fused_steps)
+        self._block = jax.jit(self.fused_steps)
 
     @property
     def params(self) -> Params:
         """Those to sample with."""
-        return self.state.params if self.state.average is None else self.state.average
+        return self._here(self.state.params if self.state.average is None else self.state.average)
+
+    def _here(self, params: Params) -> Params:
+        """Searches and evaluation use one device, so they need no other process."""
+        return params if self._spread is self.model else jax.device_get(params)
 
     def sampler(self) -> Sampler:
         return Sampler(self.evaluator, self.snapshot(), self.config.seed)
@@ -139,12 +149,12 @@ class Trainer:
 
     def warm_up(self) -> None:
         """Compiles what a step needs, so that it is not timed as training."""
-        plans, _ = self._plans()
+        plans, _ = self.plans()
         release_memory()
         if self.is_fused:
-            jax.block_until_ready(self._block(self.state, plans, self._key, np.int32(0)))
+            jax.block_until_ready(self._block(self.state, plans, self.key, np.int32(0)))
         else:
-            batch = self._propose(self.state.params, plans, self._key, np.int32(self.steps))
+            batch = self._propose(self.state.params, plans, self.key, np.int32(self.steps))
             every = np.zeros(batch.actions.shape, np.float32)
             self._update(
                 self.state, batch, Scores(every[:, 0], every if self.scores_states else None)
@@ -157,7 +167,7 @@ class Trainer:
 
     def propose(self) -> Trajectories:
         """The batch that the next step would train on."""
-        batch = self._propose(self.state.params, self._plans()[0], self._key, np.int32(self.steps))
+        batch = self._propose(self.state.params, self.plans()[0], self.key, np.int32(self.steps))
         return Trajectories(*map(np.array, batch))
 
     def update(self, batch: Trajectories) -> float:
@@ -170,31 +180,36 @@ class Trainer:
 
     def advance(self, most: int) -> Record:
         """Takes from one to `most` steps. Raises BudgetSpent at one that cannot be paid for."""
-        plans, lasting = self._plans()
-        count = min(most, lasting, BLOCK - self.steps % BLOCK)
+        plans, lasting = self.plans()
+        count = min(most, lasting)
         if not self.is_fused:
             return self._host_steps(plans, count)
-        state, record = self._block(self.state, plans, self._key, np.int32(count))
+        return self.take(*self._block(self.state, plans, self.key, np.int32(count)), count)
+
+    def take(self, state: LearnerState, record: Record, count: int) -> Record:
+        """Accepts what `fused_steps` gave."""
         record = head(record, count)
         calls = record.length.sum() if self.scores_states else record.length.size
         self.scorer.count(np.concatenate(record.ends), record.log_reward.ravel(), calls)
         return self._commit(state, record)
 
-    def _plans(self) -> tuple[list[Any], int]:
-        """Each source's plan, and for how many steps they all hold."""
+    def plans(self) -> tuple[list[Any], int]:
+        """Each source's plan, and how many steps one call may take with them."""
         if self._is_paced:
             pace.allow(self.scorer, self.steps)
-        walker, step = Walker(self.model, self.state.params), self.steps
+        walker, step = Walker(self.model, self._here(self.state.params)), self.steps
         planned = [
             source.plan(
                 Context(step, [self.config.seed, i], walker, self.scorer, self.memory), count
             )
             for i, (source, count) in enumerate(self.sources)
         ]
-        return [plan for plan, _ in planned], min(steps for _, steps in planned)
+        return [plan for plan, _ in planned], min(
+            BLOCK - step % BLOCK, *(steps for _, steps in planned)
+        )
 
     def _mix(self, params: Params, plans: list[Any], key: Array, step: Array) -> Trajectories:
-        walker, key = Walker(self.model, params), jax.random.wrap_key_data(key)
+        walker, key = Walker(self._spread, params), jax.random.wrap_key_data(key)
         return concatenate(
             [
                 source.propose(walker, jax.random.fold_in(key, step * len(plans) + i), count, plan)
@@ -227,7 +242,7 @@ class Trainer:
         state, records = self.state, []
         try:
             for step in np.arange(self.steps, self.steps + count, dtype=np.int32):
-                batch = self._propose(state.params, plans, self._key, step)
+                batch = self._propose(state.params, plans, self.key, step)
                 if self._is_paced:
                     batch = pace.hold_back(self.scorer, int(step), batch)
                 state, record = self._train_on(state, batch)
@@ -237,7 +252,7 @@ class Trainer:
                 taken = self._commit(state, _stacked(records))
         return taken
 
-    def _fused_steps(self, state: LearnerState, plans: list[Any], key: Array, count: Array) -> Any:
+    def fused_steps(self, state: LearnerState, plans: list[Any], key: Array, count: Array) -> Any:
         def one_step(i: Array, carry: tuple[LearnerState, Record]) -> tuple[LearnerState, Record]:
             state, records = carry
             batch = self._mix(state.params, plans, key, state.step)

@@ -69,9 +69,8 @@ def seek(
         nonlocal target, time_outs
         if target is None or target in achieved or failed.total() > time_outs:
             # New events are likeliest just beyond a rare one.
-            left = [name for name in counts if name not in achieved]
-            is_beyond = target in achieved or time_outs > len(left)
-            wanders, target = rng.random() < (WANDER if is_beyond else 0.15), None
+            wanders = rng.random() < (WANDER if target in achieved else 0.15)
+            left, target = [name for name in counts if name not in achieved], None
             if left and not wanders:
                 weights = np.array(
                     [(1 + counts[e]) ** -2 * 0.01 ** min(failed[e], 8) for e in left]
@@ -84,14 +83,14 @@ def seek(
 
 
 def follow(outline: Outline, goal: str, undone: Undone, detour: Plan) -> Plan:
-    """Tracks the set of achieved events. Each time-out earns more detours, in case the graph lacks
+    """Tracks the set of achieved events. Each time-out earns a detour, in case the graph lacks
     a prerequisite.
     """
     detours = Counter[str]()
 
     def plan(achieved: set[str], failed: Counter[str]) -> str | None:
         event = outline.toward(goal, achieved, failed, undone)
-        if event == STOP or (failed[event] - 1) * failed[event] // 2 <= detours[event]:
+        if event == STOP or failed[event] <= detours[event] + 1:
             return event
         detours[event] += 1
         return detour(achieved, failed)

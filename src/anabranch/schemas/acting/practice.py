@@ -116,8 +116,10 @@ class Practice:
             outcomes = self._outcomes.setdefault(
                 event, deque([event in self.trusted] * 10, 20 + MISSES)
             )
-            is_lost = event not in actor.achieved and not (event == SUCCESS and has_won)
-            tries = min(actor.failed[event], MISSES // 2) if is_lost else 1
+            # In a new world, a mastered event that fails all episode long needs less proof,
+            # and least if the episode succeeded without it.
+            is_lost = event in self.trusted - actor.achieved and not (has_won and event == SUCCESS)
+            tries = np.clip(actor.failed[event], 1, MISSES // (2 - has_won)) if is_lost else 1
             outcomes.extend([was_reached or (event == SUCCESS and has_won)] * tries)
             early, late = [*outcomes][:-MISSES], [*outcomes][-MISSES:]
             if len(early) >= 10 and np.mean(early[-10:]) > 0.75 and not any(late):

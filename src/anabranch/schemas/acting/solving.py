@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from anabranch.errors import require
+from anabranch.formats.files import write_atomically
 from anabranch.posterior.solve import Method
 from anabranch.schemas.acting import storage
 from anabranch.schemas.acting.agent import Agent
@@ -26,7 +27,7 @@ from anabranch.schemas.events import detect
 from anabranch.schemas.events.episodes import SUCCESS, Episode, parts_of
 from anabranch.schemas.fitting import fit
 from anabranch.training.budget import Budget
-from anabranch.training.folder import RunFolder, create_folder, locked, write_atomically
+from anabranch.training.folder import RunFolder, create_folder, locked
 
 CHECKPOINT_SECONDS, FINISHING_SECONDS = 30.0, 25.0
 # Training of the final posterior; and of the options, on the episodes of merged runs.
