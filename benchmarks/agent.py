@@ -121,7 +121,10 @@ def reuse(seeds, _):
             for name, i in goals.items()
         ]
         rates.append(np.mean([found["success_rate"] for found in own]))
-        changed = arguments | {"extra": [_new_need(world)]}
+        options = [arguments | {"extra": [pair]} for pair in _new_needs(world)]
+        before = [agent.evaluate(CRAFTING, 10, env_kwargs=own)["success_rate"] for own in options]
+        changed = options[np.argmin(before)]
+        print("success just after the change that hurts most:", min(before), flush=True)
         _compare("changed", CRAFTING, seed, run, runs, env_kwargs=changed)
     print("success on every other item as the goal:", np.round(rates, 2), flush=True)
     for name, agents in runs.items():
@@ -156,12 +159,12 @@ def sequence(seeds, _):
         report(name, agents)
 
 
-def _new_need(world):
-    """An item that the goal did not need, and one on the way to the goal that now needs it."""
+def _new_needs(world):
+    """Pairs of an item that the goal did not need, and one on its way that could need it."""
     reach = np.linalg.matrix_power(world.needs | np.eye(len(world.needs), dtype=bool), 20)
     way = np.flatnonzero(reach[:, world.goal] & ~world.is_any)
     pairs = [(i, j) for j in way for i in np.flatnonzero(~reach[:, world.goal]) if not reach[j, i]]
-    return [int(item) for item in pairs[0]]
+    return np.array(pairs[:12]).tolist()
 
 
 def transfer(seeds, _):

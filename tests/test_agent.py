@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import anabranch as ab
+from anabranch.formats.code import load_named
 from anabranch.schemas.acting.plans import Outline, along_edges
 from anabranch.schemas.events.changes import find_changes
 from anabranch.schemas.events.episodes import Episode
@@ -55,7 +56,7 @@ def test_solve_counts_every_step_and_the_saved_agent_acts(cli):
     line = "schema solve counted.py:make --out run --method mcmc"
     first = cli(f"{line} --steps 5000")
     found = cli(f"{line} --steps 9000 --resume")
-    counted = ab.tasks.load_named("counted.py:Counted").steps
+    counted = load_named("counted.py:Counted").steps
     assert first["steps"] == 5000 and found["steps"] <= 9000 and found["success_rate"] >= 0.9
     assert counted == found["steps"] + found["test_steps"] + first["test_steps"]
     assert any(a.startswith("pickup") and b.startswith("toggle") for a, b in found["edges"])
@@ -95,6 +96,7 @@ def test_a_changed_prerequisite_is_noticed_and_mended(crafted):
     changed = WORLD | {"extra": [[spare, world.goal]]}
     agent = ab.schemas.solve(CRAFTING, env_kwargs=changed, from_runs=crafted[1], **QUICK)
     assert agent.result["success_rate"] >= 0.9 and agent.result["changes"]
+    assert agent.result["changes"][0][1] == rises(world.goal)
     assert agent.result["steps"] < crafted[0].result["steps"]
     assert all(rises(spare) in o.needed("success", set(), Counter()) for o in agent.outlines)
 

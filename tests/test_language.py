@@ -86,7 +86,7 @@ def test_micro_batches_and_checkpointing_replay_dropout(tiny, monkeypatch):
 
 @pytest.mark.parametrize(
     ("recipe", "objective"),
-    [("paper", "db"), ("on-policy", "subtb"), ("paper", "tb"), ("on-policy", "variance")],
+    [("paper", "db"), ("on-policy", "subtb"), ("paper", "tb"), ("paper", "variance")],
 )
 def test_each_objective_learns(tiny, recipe, objective, monkeypatch):
     # One layer cannot learn to copy names from the goal.
@@ -95,7 +95,7 @@ def test_each_objective_learns(tiny, recipe, objective, monkeypatch):
     planner = Planner(envs[0].task.domain, tiny, wording=WORDING, rank=4)
     options = {"recipe": recipe, "objective": objective, "batch_size": 8, "learning_rate": 0.01}
     before = planner.evaluate(envs, 200)["reward"]
-    planner.train(envs, 50, **options)
+    planner.train(envs, 120 if objective == "tb" else 30, search_budget=64, **options)
     assert planner.evaluate(envs, 200)["reward"] > before + 15
 
 

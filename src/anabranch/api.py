@@ -91,7 +91,7 @@ def train_seeds(
     trainers = [Trainer(env, seed=seed, **options) for seed in seeds]
     require_alike(trainers)
     with ExitStack() as stack:
-        loops, on_status = [], stack.enter_context(progress_bar(progress))
+        loops, on_status = list[Loop](), stack.enter_context(progress_bar(progress))
         for seed, trainer in zip(seeds, trainers, strict=True):
             if folder := None if out is None else _new_folder(Path(out, f"seed-{seed}"), trainer):
                 stack.enter_context(locked(folder.path))

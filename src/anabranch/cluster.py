@@ -1,5 +1,6 @@
 """Joining a Ray cluster that the user names. Nothing here starts one."""
 
+import logging
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -30,7 +31,7 @@ def join(address: str) -> Any:
 
     try:
         if not ray.is_initialized():
-            ray.init(address, logging_level="error", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError) as error:
         raise InputError(f"the cluster at {address} was not joined ({error})") from error
     return ray

@@ -81,7 +81,7 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
 
 def option_names() -> set[str]:
     """Those that `build` takes for one task or another."""
-    makers = [*BUILT_IN.values(), envs.FactorGraph.read, _planning, TableReward.read]
+    makers: list[Any] = [*BUILT_IN.values(), envs.FactorGraph.read, _planning, TableReward.read]
     names = {name for make in makers for name in inspect.signature(make).parameters}
     return names | {"temperatures"}
 

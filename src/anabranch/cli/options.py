@@ -178,7 +178,9 @@ class Processes:
         )
         import jax
 
-        jax.distributed.initialize(*vars(self).values(), cluster_detection_method="deactivate")
+        jax.distributed.initialize(
+            self.coordinator, self.processes, self.process, cluster_detection_method="deactivate"
+        )
         return {"devices": jax.device_count()}
 
 

@@ -46,7 +46,8 @@ def train(
         Train this many seeds at once, each into a folder within --out.
     """
     require(seeds is None or data is None, "--seeds takes no --data; use `sweep`")
-    scored, given = None, options.given() | peers.join()
+    given: Result = options.given() | peers.join()
+    scored = None
     if data is not None:
         from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
 

@@ -49,7 +49,7 @@ class Choices:
         self.choices, self.width = choices, width
 
 
-jax.tree_util.register_pytree_node(Choices, lambda _: ((), None), lambda *_: None)  # type: ignore[arg-type, return-value]
+jax.tree_util.register_pytree_node(Choices, lambda _: ((), None), lambda *_: None)  # type: ignore[arg-type]
 
 
 class View(NamedTuple):

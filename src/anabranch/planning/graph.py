@@ -75,7 +75,7 @@ class PlanGraph(PythonGraph):
 
     def view(self, states: States) -> View:
         masks, places = self.masks(states), self.places(states)
-        costs = np.float32([env.cost(state) for env, state, _ in places])
+        costs = np.array([env.cost(state) for env, state, _ in places], np.float32)
         features = self.describe(places, masks.legal.shape[1])
         return View(features, masks, costs, self.condition(states))
 

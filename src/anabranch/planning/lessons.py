@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import jax
 import numpy as np
@@ -132,7 +132,7 @@ class Lessons:
             batch_size,
             seed,
         )
-        self.graph: Any = self.model.graph
+        self.graph = cast(PlanGraph, self.model.graph)
         self.steps, tasks = 0, len(self.graph.roots)
         known = {"likelihood": likelihood} | objectives.OBJECTIVES
         self._taught = batch_size if objective == "likelihood" else batch_size // 2 * bool(teacher)

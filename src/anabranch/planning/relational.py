@@ -60,7 +60,7 @@ class Staging:
         actions = np.full((len(places), width - 1, 1 + self._layout.arity), -1, np.int32)
         for row, (env, _, names) in zip(actions, places, strict=True):
             if names:
-                row[: len(names)] = [*map(self._actions(env.task).get, names)]
+                row[: len(names)] = [*map(self._actions(env.task).__getitem__, names)]
         real = np.arange(self._objects) < counts.clip(1)[:, None]
         return Scene(np.concatenate([unary, clock], axis=2), binary, real, actions)
 

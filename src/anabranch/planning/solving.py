@@ -194,7 +194,7 @@ def _learn(
 
 def _collect(planner: Planner, walker: Any, found: Found, n: int, budget: Budget) -> Any:
     """Adds the plans that it draws. Gives the share of each task's first draws that succeeded."""
-    tasks, rates = [env.task for env in walker.model.graph.envs], {}
+    tasks, rates = [env.task for env in walker.model.graph.envs], dict[Task, float]()
     count = 2 * n if planner.model else max(4 * n, CHECK_DRAWS[0] // len(tasks))
     for i, temperature in enumerate(TEMPERATURES):
         start = time.monotonic()

@@ -41,7 +41,7 @@ def chain_of_thought(
     def read(tokens: torch.Tensor) -> tuple[Attempt, bool]:
         """What has been written so far, and whether it is over."""
         lines = network.tokenizer.decode(tokens[prompt.shape[1] :]).split("\n")[:-1]
-        state, plan = env.start(), []
+        state, plan = env.start(), list[str]()
         for written in lines[::2]:
             legal = {line(env, action): action for action in env.actions(state)}
             if written.strip() not in legal:

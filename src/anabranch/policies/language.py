@@ -70,6 +70,7 @@ class LanguageModel(Network):
         self._parameters = [*(parameter for _, parameter in trained), self._flow]
         self.weights = [_flat(self._parameters)]
         self._loaded: Weights | None = None
+        self._passes: list[tuple[Pack, torch.Tensor]] = []
         self._answers: dict[Query, np.ndarray] = {}
         self._query = lru_cache(KEPT_ANSWERS)(self._tokenized)
         self._longest = getattr(base.config, "max_position_embeddings", None) or np.inf
@@ -168,7 +169,7 @@ class LanguageModel(Network):
 
     def _answer(self, queries: Sequence[Query], seed: int | None) -> dict[Query, np.ndarray]:
         """With a seed, it keeps the passes for `pull_back`."""
-        self._passes: list[tuple[Pack, torch.Tensor]] = []
+        self._passes = []
         if not queries:
             return {}
         is_tree = self.shares_prompts and max(map(_length, queries)) <= self._window

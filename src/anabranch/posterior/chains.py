@@ -50,13 +50,13 @@ class Chains:
         """One round of moves and swaps. `adapt` moves the temperatures toward even swap rates."""
         ladder = beta * np.exp(-np.append(0, np.cumsum(self._gaps)))
         betas, target = np.resize(ladder, len(self.graphs)), self.target
-        rules = target.allowed, target.required, target.max_parents
+        rules: Any = target.allowed, target.required, target.max_parents
         state: Any = self.graphs, self._proposed, self._changed
         for move in self._moves:
-            ratios = propose(*state, *rules, move, self.rng)
+            ratios = propose(*state, *rules, move, self.rng)  # type: ignore[call-arg]
             target.update(self._new, self._proposed, self._changed)
             odds: Any = self.scores, self._new, ratios, betas, self._sparsity
-            _accept(*state, *odds, move != EACH_NODE, target.reduced, target.ordered, self.rng)
+            _accept(*state, *odds, move != EACH_NODE, target.reduced, target.ordered, self.rng)  # type: ignore[call-arg]
         self._rounds += 1
         rates = _swap(self.graphs, self.scores, ladder, self._sparsity, self._rounds % 2, self.rng)
         if adapt:

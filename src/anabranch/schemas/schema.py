@@ -114,7 +114,8 @@ class Schema(Posterior):
 
     def collapse(self, block: Block | Iterable[str], name: str | None = None) -> Self:
         """The same schema, in which these events are one step that is done when they all are."""
-        inner = sorted(set(map(self._place, getattr(block, "events", block))))
+        names = block.events if isinstance(block, Block) else block
+        inner = sorted(set(map(self._place, names)))
         outer = [i for i in range(len(self.events)) if i not in inner]
         name = name or " + ".join(self.events[i] for i in inner)
         orders = as_matrix(closures(self.graphs, False)[0])

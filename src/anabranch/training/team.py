@@ -52,8 +52,8 @@ class Team:
             full = group + group[:1] * (len(self.trainers) - len(group))
             inputs = [(trainer.state, planned[trainer][0], trainer.key) for trainer in full]
             results = jax.block_until_ready(self._block(inputs, np.int32(count)))
-            for trainer, result in zip(group, results, strict=False) if count else ():
-                trainer.take(*result, count)
+            for trainer, (state, record) in zip(group, results, strict=False) if count else ():
+                trainer.take(state, record, count)
 
     def _steps(self, inputs: list[Any], count: Any) -> list[Any]:
         """Step counts are the same for all. Were they batched, both sides of a `cond` would run."""

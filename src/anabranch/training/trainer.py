@@ -184,7 +184,8 @@ class Trainer:
         count = min(most, lasting)
         if not self.is_fused:
             return self._host_steps(plans, count)
-        return self.take(*self._block(self.state, plans, self.key, np.int32(count)), count)
+        state, record = self._block(self.state, plans, self.key, np.int32(count))
+        return self.take(state, record, count)
 
     def take(self, state: LearnerState, record: Record, count: int) -> Record:
         """Accepts what `fused_steps` gave."""

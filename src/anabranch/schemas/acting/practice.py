@@ -113,16 +113,21 @@ class Practice:
         """Forgets the old episodes of a node whose gate has stopped predicting it."""
         episodes = len(self.explorer.episodes)
         for event, was_reached in actor.first_tries.items():
-            outcomes = self._outcomes.setdefault(
-                event, deque([event in self.trusted] * 10, 20 + MISSES)
-            )
+            outcomes = self._outcomes.setdefault(event, deque(maxlen=10 + MISSES))
+            # The actor never sees the last step.
+            is_last = has_won and event in (SUCCESS, actor.goals[-1])
             # In a new world, a mastered event that fails all episode long needs less proof,
             # and least if the episode succeeded without it.
-            is_lost = event in self.trusted - actor.achieved and not (has_won and event == SUCCESS)
+            is_lost = event in self.trusted - actor.achieved and not is_last
             tries = np.clip(actor.failed[event], 1, MISSES // (2 - has_won)) if is_lost else 1
-            outcomes.extend([was_reached or (event == SUCCESS and has_won)] * tries)
+            outcomes.extend(
+                [was_reached or (is_last and (event == SUCCESS or not actor.failed[event]))] * tries
+            )
             early, late = [*outcomes][:-MISSES], [*outcomes][-MISSES:]
-            if len(early) >= 10 and np.mean(early[-10:]) > 0.75 and not any(late):
+            is_trusted = event in self.trusted
+            was_mastered = is_trusted or (len(early) == 10 and np.mean(early) > 0.75)
+            if was_mastered and len(late) == MISSES and sum(late) <= is_trusted:
+                self.trusted.discard(event)
                 self.belief.since[event] = max(episodes - 2, 0)
                 self.changes.append((self.explorer.world.steps, event))
                 self._probed.clear()

@@ -128,10 +128,9 @@ def _start(
     practice.belief.since = {
         name: i + len(episodes) - len(stored[-1]) for name, i in first.since.items()
     }
-    practice.trusted, practice.curve = (
-        set(first.options.durations) | {SUCCESS},
-        first.curve * resume,
-    )
+    last_steps = first.outlines[0].parents.get(SUCCESS, ())
+    practice.trusted = {*first.options.durations, *last_steps, SUCCESS}
+    practice.curve = first.curve * resume
     return practice
 
 

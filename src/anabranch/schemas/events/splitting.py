@@ -1,6 +1,7 @@
 """Splitting an event whose cases lead to different things, such as keys of two colours."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -26,9 +27,10 @@ def refined(coarse: Changes, episodes: Sequence[Episode]) -> Changes:
         for episode, own in zip(episodes, fired, strict=True):
             if change.action is not None and own[:, i].any() and not episode.tried:
                 step = int(own[:, i].argmax())
-                cell = episode.observations[change.part][step : step + 2, *change.cell]
+                place: Any = slice(step, step + 2), *change.cell
+                cell = episode.observations[change.part][place]
                 cases.append(cell.reshape(2, -1).astype(int))
-                sequels.append([*own[step + 1 :].any(axis=0), episode.success])
+                sequels.append(np.append(own[step + 1 :].any(axis=0), episode.success))
         changes += _split(change, np.array(cases), np.array(sequels)) if cases else [change]
     return Changes(changes, coarse.actions) if len(changes) <= MOST_EVENTS else coarse
 

@@ -48,13 +48,13 @@ class Crafting(gymnasium.Env):
         self.goal = int(depth[order].argmax()) if goal is None else goal
         if branch is not None:
             first, deepest = items + 2 * branch, np.argsort(-depth[order], kind="stable")
-            needed = rng.permuted(np.tile(deepest[:4], (BRANCHES, 1)), axis=1)[branch, :2]
+            bases = rng.permuted(np.tile(deepest[:4], (BRANCHES, 1)), axis=1)[branch, :2]
             self.needs, self.is_any = (
                 np.pad(x, (0, 2 * BRANCHES)) for x in (self.needs, self.is_any)
             )
             # An item that needs itself is never made.
             idle = [i for i in range(items, len(self.needs)) if i not in (first, first + 1)]
-            self.needs[idle, idle] = self.needs[needed, first] = self.needs[first, first + 1] = True
+            self.needs[idle, idle] = self.needs[bases, first] = self.needs[first, first + 1] = True
             self.goal, items = first + 1 if goal is None else goal, len(self.needs)
         for needed, item in extra:
             self.needs[needed, item], self.is_any[item] = True, False
