@@ -51,7 +51,7 @@ def accuracy():
     log = simulation(20, 30, 0)[0]
     found, long = learn(log), learn(log, method="mcmc", steps=150_000, seed=1)
     gap = np.abs(found.ancestor_probability - long.ancestor_probability).max()
-    print(f"20 nodes, {found.method}: worst ancestor gap {gap:.3f}, reliable {found.reliable}")
+    print(f"20 nodes: worst ancestor gap {gap:.3f}, reliable {found.reliable} and {long.reliable}")
 
 
 def simulated():

@@ -12,7 +12,7 @@ from anabranch.posterior.chains import climb
 from anabranch.posterior.target import Indices, Prior, Scores, Target
 from anabranch.schemas.gates import EARLY, GATES, OPEN_PRESENT, SHUT_PRESENT, Gates
 from anabranch.schemas.log import Log
-from anabranch.schemas.steps import OneAtATime
+from anabranch.schemas.steps import MODES, OneAtATime
 
 Kind = Literal["auto", "gates", "steps"]
 EDGE_PRIORS = {"gates": 0.2, "steps": 0.5, "presence": 0.005}
@@ -137,4 +137,6 @@ def choose_kind(log: Log, kind: Kind) -> Kind:
     durations = target_for(replace(log, times=log.times - previous), "gates")
     by_gates, by_steps = (t.log_scores(quick_fit(t, log)[None])[0] for t in (gates, steps))
     by_steps += durations.log_scores(durations.required[None])[0]
+    # Both of those paid for each absent event.
+    by_steps -= np.log(MODES[1, 0]) * (~log.present).sum()
     return "gates" if by_gates - by_steps > MARGINS[0] + MARGINS[1] * log.present.sum() else "steps"

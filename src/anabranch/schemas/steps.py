@@ -12,7 +12,7 @@ MOMENTUM = 3.0
 # A log is clean or has slips. For each: the rate of skipped or misplaced steps, the log-prior,
 # and the cost of each step that serves a second later step, which few do. Slips let more graphs
 # fit, so they come with a firmer prior.
-MODES = np.array([[1e-6, 0.0, 2.0], [0.05, -10.0, 4.0]])
+MODES = np.array([[1e-6, 0.0, 2.0], [0.1, -10.0, 5.0]])
 
 
 class OneAtATime:

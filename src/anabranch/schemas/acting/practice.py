@@ -126,7 +126,7 @@ class Practice:
             early, late = [*outcomes][:-MISSES], [*outcomes][-MISSES:]
             is_trusted = event in self.trusted
             was_mastered = is_trusted or (len(early) == 10 and np.mean(early) > 0.75)
-            if was_mastered and len(late) == MISSES and sum(late) <= is_trusted:
+            if was_mastered and len(late) == MISSES and sum(late) <= 2 * is_trusted:
                 self.trusted.discard(event)
                 self.belief.since[event] = max(episodes - 2, 0)
                 self.changes.append((self.explorer.world.steps, event))
