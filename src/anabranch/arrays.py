@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, TypeAlias
 
 import jax
@@ -62,6 +63,18 @@ def fit_actions(columns: Array, width: int, fill: Any) -> Array:
     padding = xp.full((*columns.shape[:-1], max(missing, 0)), fill, columns.dtype)
     moves = columns[..., :-1][..., : width - 1]
     return xp.concatenate([moves, padding, columns[..., -1:]], -1)
+
+
+@cache
+def _multipliers(width: int) -> Int[np.ndarray, " width"]:
+    return np.random.PCG64(0).random_raw(width).astype(np.uint32) | 1
+
+
+def hashed(states: States, count: int) -> Int[Array, " n"]:
+    """A bucket for each state, of `count`, which is a power of two."""
+    mixed = (states.astype(np.uint32) * _multipliers(states.shape[1])).sum(axis=1, dtype=np.uint32)
+    mixed = (mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B)
+    return (mixed >> 33 - count.bit_length()).astype(np.int32)
 
 
 def random_choice(rng: np.random.Generator, allowed: Array) -> np.ndarray:

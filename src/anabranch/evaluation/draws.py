@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from anabranch.arrays import Array, States, chunks, head
 from anabranch.policies.model import Model, Outputs, Params
-from anabranch.sampling.steps import as_steps, packed_rows, packed_states, row_count
+from anabranch.sampling.steps import as_steps, pack
 from anabranch.sampling.trajectories import Trajectories
 from anabranch.sampling.walks import Walker
 from anabranch.search.guide import Guide
@@ -55,8 +55,8 @@ class Drawer:
         return walker.forward(key, count, starts=starts, guide=guide, guided=count).ends
 
     def _weigh(self, params: Params, batch: Trajectories) -> Draws:
-        rows = packed_rows(batch, row_count(batch))
-        states = packed_states(batch, rows)
+        packing = pack(batch)
+        states, rows = packing.states(batch), packing.rows
         return Draws(
             batch.ends, self.model.apply(_log_ratio, params, states, batch, rows, backward=True)
         )

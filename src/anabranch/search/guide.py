@@ -1,13 +1,12 @@
 """A search's policy as a table of fixed size, in which compiled walks look up their states."""
 
-from functools import cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from anabranch.arrays import Array, States, fit_actions, power_of_two
+from anabranch.arrays import Array, States, fit_actions, hashed, power_of_two
 
 
 class Guide(NamedTuple):
@@ -19,21 +18,10 @@ class Guide(NamedTuple):
     window: Int[Array, " window"]  # 0, 1, ...
 
 
-@cache
-def _multipliers(width: int) -> Int[np.ndarray, " width"]:
-    return np.random.PCG64(0).random_raw(width).astype(np.uint32) | 1
-
-
-def _buckets(states: States, count: int) -> Int[Array, " n"]:
-    mixed = (states.astype(np.uint32) * _multipliers(states.shape[1])).sum(axis=1, dtype=np.uint32)
-    mixed = (mixed ^ mixed >> 15) * np.uint32(0x85EBCA6B)
-    return (mixed >> 33 - count.bit_length()).astype(np.int32)
-
-
 def build_guide(states: States, log_flow: Float[np.ndarray, "n actions+1"], capacity: int) -> Guide:
     """A node with no flow has no policy; its logits stay -inf."""
     count = 4 * power_of_two(capacity)
-    buckets = _buckets(states, count)
+    buckets = hashed(states, count)
     sizes = np.bincount(buckets, minlength=count)
     order = np.zeros(capacity, np.int32)
     order[: len(states)] = np.argsort(buckets, kind="stable")
@@ -46,7 +34,7 @@ def build_guide(states: States, log_flow: Float[np.ndarray, "n actions+1"], capa
 
 def look_up(guide: Guide, states: States, width: int) -> tuple[Bool[Array, " n"], Array]:
     """Which states have a policy, and its logits. States are compared whole."""
-    starts = guide.first[_buckets(states, len(guide.first))]
+    starts = guide.first[hashed(states, len(guide.first))]
     rows = jnp.minimum(starts[:, None] + guide.window, len(guide.states) - 1)
     equal = (guide.states[rows] == states[:, None]).all(axis=2)
     row = jnp.where(equal, rows, -1).max(axis=1)

@@ -14,7 +14,7 @@ from anabranch import objectives
 from anabranch.arrays import Array, namespace
 from anabranch.objectives import Objective, PerState, PerTrajectory, Steps
 from anabranch.policies.model import Inputs, Model, Params
-from anabranch.sampling.steps import as_steps, packed_rows, packed_states, row_count
+from anabranch.sampling.steps import Packing, as_steps, merges_repeats, pack
 from anabranch.sampling.trajectories import Trajectories
 
 # All objects with no reward together keep at most about e^-this of the best one's mass.
@@ -86,27 +86,34 @@ class Learner:
         return self._finish(state, gradient, fitted, best), stats
 
     def gradient(self, state: LearnerState, batch: Trajectories, scores: Scores) -> tuple[Any, Any]:
-        lanes, time = batch.actions.shape
+        (lanes, time), is_merged = batch.actions.shape, merges_repeats(batch)
+        packing = pack(batch, is_merged)
         if namespace(state.step) is np:
-            return self._packed_gradient(row_count(batch), state, batch, scores)
-        sizes, least = [lanes * time], lanes * (self.model.graph.min_steps + 1)
+            return self._packed_gradient(None, state, batch, packing, scores)
+        sizes = [lanes * time]
+        least = lanes * (self.model.graph.min_steps + 1) // (4 if is_merged else 1)
         for share in PACKED_SHARES:
             if least <= (size := round(share * lanes * time)) <= sizes[0] - MIN_SAVING:
                 sizes.insert(0, size)
         return jax.lax.switch(
-            _greatest((batch.length.sum() > np.array(sizes)).sum()),
+            _greatest((packing.count > np.array(sizes)).sum()),
             [partial(self._packed_gradient, size) for size in sizes],
             state._replace(average=None, optimizer=None),
             batch,
+            packing,
             scores,
         )
 
     def _packed_gradient(
-        self, size: int, state: LearnerState, batch: Trajectories, scores: Scores
+        self,
+        size: int | None,
+        state: LearnerState,
+        batch: Trajectories,
+        packing: Packing,
+        scores: Scores,
     ) -> tuple[Params, Any]:
-        network, weights = self.model.network, state.params.weights
-        rows = packed_rows(batch, size)
-        inputs = self.model.inputs(packed_states(batch, rows))
+        network, weights, rows = self.model.network, state.params.weights, packing.rows
+        inputs = self.model.inputs(packing.states(batch, size))
         bound = state.params._replace(weights=network.bind(weights, inputs.features, state.step))
         condition = self.model.graph.condition(batch.states[:, 0])
         gradient, extras = self._differentiate(
@@ -121,7 +128,7 @@ class Learner:
         best: Float[Array, " conditions"],
         inputs: Inputs,
         batch: Trajectories,
-        rows: Int[Array, " size"],
+        rows: Int[Array, "batch time"],
         scores: Scores,
         condition: Int[Array, " batch"],
     ) -> tuple[Float[Array, ""], Any]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from anabranch.errors import require
-from anabranch.training.trainer import Trainer
+from anabranch.training.trainer import WIDE_VECTORS, Trainer
 
 
 def require_alike(trainers: Sequence[Trainer]) -> None:
@@ -29,7 +29,8 @@ def _is_fixed(leaf: Any) -> bool:
 
 class Team:
     def __init__(self, trainers: Sequence[Trainer]) -> None:
-        self.trainers, self._block = trainers, jax.jit(self._steps)
+        self.trainers = trainers
+        self._block = jax.jit(self._steps, compiler_options=WIDE_VECTORS)
 
     def warm_up(self) -> None:
         if len(self.trainers) == 1:

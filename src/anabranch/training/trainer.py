@@ -45,6 +45,8 @@ from anabranch.training.sampler import Sampler
 
 # The most steps in one compiled call. The memory is trimmed only at multiples of it.
 BLOCK = 32
+# XLA leaves half of an AVX-512 register unused unless it is told.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Record(NamedTuple):
@@ -120,7 +122,7 @@ class Trainer:
         self.key = jax.random.key_data(jax.random.key(config.seed))
         self._propose = self.model.fuse(self._mix)
         self._update = self.model.fuse(self.learner.update)
-        self._block = jax.jit(self.fused_steps)
+        self._block = jax.jit(self.fused_steps, compiler_options=WIDE_VECTORS)
 
     @property
     def params(self) -> Params:
