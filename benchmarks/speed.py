@@ -5,30 +5,58 @@ falls on both. Run it on an idle machine.
 """
 
 import sys
+import time
+from itertools import pairwise
 
+import jax
 import numpy as np
+import workload as w
 from rivals import Worker
+from with_anabranch import environment
 
-OBJECTIVES = ("db", "tb", "subtb")
+from anabranch.graphs.build import as_graph
+
+SHARED = [(t, o) for t in ("grid20", "grid32") for o in ("db", "tb", "subtb")]
+SHARED += [(t, o) for t in ("sequences", "peptides", "ising", "dags") for o in ("db", "tb")]
 # Our task, the objective and the batch; then the rival, and its task and objective.
 GROUPS = {
-    "grids": [(t, o, 16, "gfnx", t, o) for t in ("grid20", "grid32") for o in OBJECTIVES],
-    "spaces": [
-        (t, o, 16, "gfnx", t, o)
-        for t in ("sequences", "peptides", "ising", "dags")
-        for o in ("db", "tb")
-    ],
+    "16": [(t, o, 16, "gfnx", t, o) for t, o in SHARED],
+    "256": [(t, o, 256, "gfnx", t, o) for t, o in SHARED],
+    "torchgfn": [("grid20", "db", 16, "torchgfn", "grid20", "db")],
     "python": [("grid20-python", "db", 16, "torchgfn", "grid20", "db")],
     "default": [(task, "default", 16, "gfnx", task, "db") for task in ("grid20", "grid32")],
     "others": [
         ("grid20", "subtb", 16, "gfnx", "grid20", "subtb-sums"),
-        ("grid20", "db", 16, "torchgfn", "grid20", "db"),
         ("sequences-python", "db", 16, "anabranch", "sequences", "db"),
     ],
 }
-TURNS = 8
+TURNS = 4
 # Grids are timed for long enough that trajectories grow to their usual length.
-STEPS = {"grid20": 1024, "grid32": 1024, "sequences": 4096, "sequences-python": 4096}
+STEPS = {"grid20": 768, "grid32": 512, "sequences": 4096, "sequences-python": 4096}
+
+
+def products_ms(task, states):
+    """The MLP's matrix products alone, for all visited states at once: two passes and a gradient."""
+    shapes = as_graph(environment(task.removesuffix("-python"))).shapes
+    sizes = [int(np.prod(shapes.features)), *[w.WIDTH] * w.DEPTH, shapes.outputs]
+    weights = [jax.numpy.ones(pair) / w.WIDTH for pair in pairwise(sizes)]
+
+    def forward(weights, x):
+        for weight in weights:
+            x = x @ weight
+        return x
+
+    @jax.jit
+    def step(weights, x, y):
+        out, pull_back = jax.vjp(lambda weights: forward(weights, x), weights)
+        return forward(weights, y), pull_back(out)
+
+    times, x = [], jax.numpy.ones((states, sizes[0]))
+    for _ in range(12):
+        start = time.perf_counter()
+        jax.block_until_ready(step(weights, x, x))
+        times.append(time.perf_counter() - start)
+    return 1e3 * min(times)
 
 
 def compare(task, objective, batch_size, rival, rival_task, rival_objective):
@@ -36,7 +64,7 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
         Worker("anabranch", task=task, objective=objective, batch_size=batch_size) as ours,
         Worker(rival, task=rival_task, objective=rival_objective, batch_size=batch_size) as theirs,
     ):
-        steps = 512 if rival == "torchgfn" else STEPS.get(task, 256)
+        steps = 256 if rival == "torchgfn" else STEPS.get(task, 192) * 16 // batch_size
         # The first turn compiles, and is not counted.
         turns = [[side.train(steps // TURNS) for side in (ours, theirs)] for _ in range(TURNS + 1)][
             1:
@@ -47,14 +75,18 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
     (ms, rival_ms), (length, rival_length) = np.mean(ms, axis=0), np.mean(length, axis=0)
     print(
         f"| {task} | {objective} | {rival} {rival_objective} | {ms:.2f} | {rival_ms:.2f} "
-        f"| {rival_ms / ms:.2f} | {length:.0f}, {rival_length:.0f} | {peak[-1][0]:.0f} |",
+        f"| {rival_ms / ms:.2f} | {length:.0f}, {rival_length:.0f} | {peak[-1][0]:.0f} "
+        f"| {ms / products_ms(task, round(length * batch_size)):.1f} |",
         flush=True,
     )
+    return rival_ms / ms
 
 
 if __name__ == "__main__":
-    print("| Task | Objective | Rival | Our ms | Its ms | Ratio | Mean lengths | Our peak MB |")
-    print("|---" * 8 + "|")
+    print(
+        "| Task | Objective | Rival | Our ms | Its ms | Ratio | Lengths | Our MB | Over the products |"
+    )
+    print("|---" * 9 + "|")
     for group in sys.argv[1:] or GROUPS:
-        for row in GROUPS[group]:
-            compare(*row)
+        ratios = [compare(*row) for row in GROUPS[group]]
+        print(f"{group}: a geometric mean of {np.exp(np.log(ratios).mean()):.2f}", flush=True)

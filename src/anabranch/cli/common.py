@@ -1,6 +1,7 @@
 """What every command does around its own work."""
 
 import functools
+import gc
 import json
 import os
 import sys
@@ -23,6 +24,8 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> None:
+        # Imports and tracing make a million objects that live on, and need not be visited often.
+        gc.set_threshold(50_000)
         _cache_compilation()
         warnings.formatwarning = lambda message, *_, **__: f"anabranch: {message}\n"
         with _printing_to_stderr():

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
-import networkx as nx
 import numpy as np
 from jaxtyping import Float
 
@@ -103,6 +102,8 @@ class FactorGraph(Space):
 
     def _walk(self, evidence: Mapping[int, int]) -> list[int]:
         """Observed variables first; then neighbours stay close, so that factors complete early."""
+        import networkx as nx
+
         neighbours = nx.empty_graph(len(self.sizes))
         for scope, _ in self.factors:
             neighbours.add_edges_from(nx.complete_graph(scope).edges)

@@ -6,7 +6,6 @@ The defaults are the MCDS paper's. `instance` seeds the draw.
 import math
 from itertools import pairwise
 
-import networkx as nx
 import numpy as np
 
 from anabranch.envs.factor_graph import FactorGraph, Order
@@ -62,6 +61,8 @@ def factor_graphs1(
     """One Gaussian table for each maximal clique of a connected random graph."""
     rng = _generator(variables, values, instance, scale)
     require(values <= 32, "FactorGraphs1 takes at most 32 values")
+    import networkx as nx
+
     for _ in range(1000):
         edges = rng.random((variables, variables)) < 2 * math.log(variables) / variables
         graph = nx.from_numpy_array(np.triu(edges, 1))

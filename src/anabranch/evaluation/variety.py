@@ -2,7 +2,6 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.distance import pdist
 
 from anabranch.arrays import States
 from anabranch.graphs.base import Graph
@@ -18,6 +17,8 @@ def top_objects(
     The distance is the share of state entries that differ or, for a Python environment, one less
     the cosine between features.
     """
+    from scipy.spatial.distance import pdist
+
     distinct, first = np.unique(states, axis=0, return_index=True)
     best = np.argsort(-log_rewards[first], kind="stable")[:TOP]
     measures = {"top_log_reward": log_rewards[first][best].mean()}

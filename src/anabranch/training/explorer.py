@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import jax.numpy as jnp
-import networkx as nx
 import numpy as np
 from scipy.special import logsumexp
 
@@ -107,10 +106,11 @@ class Search(DagSearch):
         starts = self.graph.roots[np.arange(n) % self.roots]
         return Samples(self._drawer.objects(self._params, seed, starts, guide), self._scorer)
 
-    def to_networkx(self) -> nx.MultiDiGraph:
+    def to_networkx(self) -> Any:
         """Nodes are numbered as in `dag`, and an edge's key is its action. Flows are plain logs."""
-        dag = self.dag
-        drawing: nx.MultiDiGraph = nx.MultiDiGraph()
+        import networkx as nx
+
+        dag, drawing = self.dag, nx.MultiDiGraph()
         edge_flows = dag.log_flow - dag.energy[:, None]
         for node, obj in enumerate(self.objects):
             drawing.add_node(

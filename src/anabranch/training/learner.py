@@ -67,6 +67,8 @@ class Learner:
         self._own, self._own_structure = jax.tree.flatten(own)
         self._optimizers = optimizer, optax.adam(LOG_Z_RATE)
         self._differentiate = jax.jit(jax.grad(self._loss, has_aux=True), inline=True)
+        # Traced once for all packed sizes.
+        self._judge = jax.jit(self._loss_of)
         self._finish = jax.jit(self._apply, inline=True)
 
     def init(self) -> LearnerState:
@@ -134,6 +136,12 @@ class Learner:
     ) -> tuple[Float[Array, ""], Any]:
         out = self.model.outputs(params, inputs)
         steps = as_steps(out, batch, rows, scores.log_reward)._replace(condition=condition)
+        return self._judge(params._replace(weights=None), best, steps, scores)
+
+    def _loss_of(
+        self, params: Params, best: Float[Array, " conditions"], steps: Steps, scores: Scores
+    ) -> tuple[Float[Array, ""], Any]:
+        condition = steps.condition
         log_weight = jax.lax.stop_gradient(objectives.log_weight(steps))
         members = condition == jnp.arange(len(best))[:, None]
         new_best = jnp.maximum(best, jnp.where(members, scores.log_reward, -jnp.inf).max(axis=1))
