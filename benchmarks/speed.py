@@ -36,7 +36,7 @@ STEPS = {"grid20": 768, "grid32": 512, "sequences": 4096, "sequences-python": 40
 
 
 def products_ms(task, states):
-    """The MLP's matrix products alone, for all visited states at once: two passes and a gradient."""
+    """The matrix products alone, for all visited states at once: two passes and a gradient."""
     shapes = as_graph(environment(task.removesuffix("-python"))).shapes
     sizes = [int(np.prod(shapes.features)), *[w.WIDTH] * w.DEPTH, shapes.outputs]
     weights = [jax.numpy.ones(pair) / w.WIDTH for pair in pairwise(sizes)]
@@ -83,9 +83,7 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
 
 
 if __name__ == "__main__":
-    print(
-        "| Task | Objective | Rival | Our ms | Its ms | Ratio | Lengths | Our MB | Over the products |"
-    )
+    print("| Task | Loss | Rival | Our ms | Its ms | Ratio | Lengths | Our MB | Over products |")
     print("|---" * 9 + "|")
     for group in sys.argv[1:] or GROUPS:
         ratios = [compare(*row) for row in GROUPS[group]]
