@@ -91,6 +91,7 @@ def test_flags_lifecycles_and_kinds_of_detail():
     )
     assert staged.times.tolist() == [[7, 4]]
     assert read("case,event\n1,Pay\n1,ship\n2,pay\n").detail == "order"
+    assert len(read("case,event\n1,caf\u00e9\n1,tea\n2,cafe\u0301\n").events) == 2
     counts = read("episode,a,b\nx,2,0\ny,yes,\n")
     assert counts.detail == "presence" and counts.present.tolist() == [[True, False]] * 2
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from anabranch.errors import require
-from anabranch.formats.scores import object_column, objects_in
+from anabranch.formats.scores import object_column
 from anabranch.formats.tables import read_table
 
 # Columns that a proposal file has, or that name a well; none of them is a result.
@@ -47,7 +47,7 @@ def read_results(
         f"{path}: name the column of results with --column; the columns are "
         + ", ".join(table.header),
     )
-    texts = objects_in(table, objects)
+    texts = table.filled(objects)
     return [
         (text, value if math.isfinite(value) else math.nan)
         for i in columns

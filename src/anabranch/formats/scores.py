@@ -24,14 +24,6 @@ def object_column(table: Table) -> int:
     return found[0]
 
 
-def objects_in(table: Table, column: int) -> list[str]:
-    texts = table.texts(column)
-    if "" in texts:
-        line = table.lines[texts.index("")]
-        raise InputError(f"{table.path}, line {line}: the object is missing")
-    return texts
-
-
 def read_log_rewards(
     path: str | Path,
     column: str | None = None,
@@ -54,7 +46,7 @@ def read_log_rewards(
         + ", ".join(table.header),
     )
     name, log_rewards = table.header[scores[0]], dict[str, float]()
-    rows = zip(objects_in(table, objects), table.numbers(scores[0]), table.lines, strict=True)
+    rows = zip(table.filled(objects), table.numbers(scores[0]), table.lines, strict=True)
     for obj, value, line in rows:
         if not value < math.inf:
             raise InputError(f"{path}, line {line}: {obj} has no finite {name}")

@@ -40,6 +40,12 @@ class Table(NamedTuple):
         cells = (row[column] for row in self.rows)
         return [cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in cells]
 
+    def filled(self, column: int) -> list[str]:
+        if "" in (cells := self.texts(column)):
+            line = self.lines[cells.index("")]
+            raise InputError(f"{self.path}, line {line}: {self.header[column]!r} is empty")
+        return cells
+
     def numbers(self, column: int, words_are_missing: bool = False) -> list[float]:
         """A column with a decimal point or a decimal comma; a missing cell is NaN."""
         cells = [row[column] for row in self.rows]

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from jaxtyping import Bool
@@ -76,7 +77,7 @@ def prepare(
 
 
 def _read(table: Table, i: int, is_forced: bool) -> Column:
-    cells = np.array([cell.casefold() for cell in table.texts(i)], object)
+    cells = np.array([normalize("NFC", cell.casefold()) for cell in table.texts(i)], object)
     if len({_DIGITS.sub("", cell, count=1) for cell in set(cells) - MISSING} - {""}) == 1:
         # One unit, such as % or $, on every number.
         bare = [m[0] if (m := _DIGITS.search(cell)) else cell for cell in cells]

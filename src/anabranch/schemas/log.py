@@ -1,6 +1,7 @@
 """What a schema is learned from: when each event first happened in each episode."""
 
 import datetime
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -115,7 +116,10 @@ def _numbers(times: list[Any]) -> list[float]:
 
 
 def spelling(event: str) -> str:
-    """Words that differ only in case or spacing are one event; single letters are not."""
+    """Words that differ only in case, spacing or Unicode form are one event. A letter keeps its
+    case.
+    """
+    event = unicodedata.normalize("NFKC", event)
     return " ".join(event.casefold().split()) if event[1:] else event
 
 

@@ -82,8 +82,8 @@ def read_log(source: Any, columns: Columns) -> Log:
     ]
     notes = [*table.notes, *[f"Read {', '.join(guesses)}."] * bool(guesses)]
     table = _completions(table, found, notes)
-    episode = _numbered(_filled(table, found["episode"]))[1]
-    events, event = _event_names(_filled(table, found["event"]))
+    episode = _numbered(table.filled(found["episode"]))[1]
+    events, event = _event_names(table.filled(found["event"]))
     require_few(len(events), f"kinds of event in {table.path}")
     time, is_date = np.arange(len(event), dtype=float), True
     if "time" in found:
@@ -109,14 +109,6 @@ def read_log(source: Any, columns: Columns) -> Log:
         notes=notes,
     )
     return _with_probes(log, table, found, episode)
-
-
-def _filled(table: Table, column: int) -> list[str]:
-    cells = table.texts(column)
-    if "" in cells:
-        line = table.lines[cells.index("")]
-        raise InputError(f"{table.path}, line {line}: {table.header[column]!r} is empty")
-    return cells
 
 
 def _numbered(cells: list[str]) -> tuple[list[str], np.ndarray]:
