@@ -112,6 +112,22 @@ def test_merged_runs_reach_both_goals_with_no_steps(tmp_path):
         assert agent.evaluate(CRAFTING, 20, goal=rises(goal), env_kwargs=own)["success_rate"] >= 0.9
 
 
+def test_short_episodes_have_events_and_a_failure_loses_none(tmp_path):
+    world, options = {"items": 4, "any_share": 0}, {"out": tmp_path / "run", "method": "mcmc"}
+
+    def fail(agent):
+        assert agent.result["steps"] < 3000
+
+    with pytest.raises(AssertionError):
+        ab.schemas.solve(CRAFTING, env_kwargs=world, callback=fail, planner="paper", **options)
+    with pytest.raises(ab.InputError, match="other settings"):
+        ab.schemas.solve(CRAFTING, resume=True, **options)
+    agent = ab.schemas.solve(CRAFTING, env_kwargs=world, steps=5500, resume=True, **options)
+    needs = np.argwhere(gymnasium.make(CRAFTING, **world).unwrapped.needs)
+    assert {(rises(i), rises(j)) for i, j in needs} <= set(agent.schema.edges)
+    assert agent.planner == "paper"
+
+
 def test_the_wrappers_rewards_telescope(crafted):
     env, rng = crafted[0].wrap(gymnasium.make(CRAFTING, **WORLD), 1.0), np.random.default_rng(0)
     for seed in range(20):

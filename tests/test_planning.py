@@ -146,6 +146,18 @@ def test_what_is_not_strips_is_refused_by_name(lamps, old, new, cause):
     assert cause in lamps("plan d.pddl p.pddl", fails=True).lower()
 
 
+def test_a_long_chain_is_not_taken_for_a_dead_end():
+    steps = "".join(
+        f"(:action s{i} :parameters () :precondition (and (a{i}) (b{i}))"
+        f" :effect (and (a{i + 1}) (b{i + 1})))"
+        for i in range(34)
+    )
+    facts = " ".join(f"(a{i}) (b{i})" for i in range(35))
+    problem = "(define (problem p) (:domain d) (:init (a0) (b0)) (:goal (a34)))"
+    corridor = Corridor(Task(f"(define (domain d) (:predicates {facts}) {steps})", problem), None)
+    assert corridor.search(lambda: False) and corridor.shortest == 34
+
+
 def test_case_and_line_ends_do_not_matter(lamps):
     Path("d.pddl").write_bytes(b"\xef\xbb\xbf" + DOMAIN.upper().replace("\n", "\r\n").encode())
     assert Task.read("d.pddl", "p.pddl").actions == Task(DOMAIN, PROBLEM).actions

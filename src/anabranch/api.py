@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -84,8 +84,9 @@ def train_seeds(
         options.pop("seed", 0),
         tasks.as_environment(env),
     )
-    seeds = list(range(first, first + seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
-    require(0 < len(seeds) <= MAX_SEEDS, f"there must be from 1 to {MAX_SEEDS} seeds")
+    count = len(seeds) if isinstance(seeds, Sized) else seeds
+    require(0 < count <= MAX_SEEDS, f"there must be from 1 to {MAX_SEEDS} seeds")
+    seeds = list(dict.fromkeys(seeds) if isinstance(seeds, Sized) else range(first, first + count))
     if out is not None:
         RunFolder.require_free(out)
     trainers = [Trainer(env, seed=seed, **options) for seed in seeds]

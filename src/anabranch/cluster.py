@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -14,11 +15,18 @@ from anabranch.errors import InputError, require
 
 # How often work is sent again after the process or node that had it died.
 RETRIES = 5
+_joined: list[str] = []
 
 
 def join(address: str) -> Any:
-    """Gives the `ray` module. A program that has already joined a cluster stays in it."""
+    """Gives the `ray` module. If your own code has joined a cluster, name it as `auto`."""
     require(find_spec("ray"), "a cluster needs: pip install 'anabranch[cluster]'")
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        require(
+            address in ("auto", *_joined),
+            f"this process is already in a Ray cluster, so it cannot join {address}; name auto",
+        )
+        return sys.modules["ray"]
     if address != "auto":
         # Ray would take "local" as an order to start one, and waits minutes for a dead address.
         try:
@@ -30,8 +38,8 @@ def join(address: str) -> Any:
     import ray
 
     try:
-        if not ray.is_initialized():
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        _joined[:] = [address]
     except (ConnectionError, RuntimeError) as error:
         raise InputError(f"the cluster at {address} was not joined ({error})") from error
     return ray

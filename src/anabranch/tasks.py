@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from anabranch.envs.rewards import TableReward
 from anabranch.envs.space import Space
 from anabranch.errors import InputError, require
 from anabranch.formats.code import describe_failure, load_named, names_code
-from anabranch.formats.scores import TABLE_SUFFIXES
+from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
 from anabranch.formats.text import plain
 
 
@@ -53,7 +54,10 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
     """
     task, temperatures = str(task), options.pop("temperatures", None)
     if temperatures:
-        return envs.Conditional(build(task, **options), temperatures=temperatures)
+        listed: Any = [temperatures] if isinstance(temperatures, Real) else temperatures
+        return envs.Conditional(build(task, **options), temperatures=listed)
+    for name in options.keys() & {"items", "nodes"}:
+        options[name] = _names(options[name])
     suffix = Path(task).suffix.lower()
     if names_code(task):
         return _call(task, lambda: _user_environment(task), options)
@@ -77,6 +81,24 @@ def build(task: str | Path, unscored: bool = False, **options: Any) -> Any:
         elif unscored:
             options["log_reward"] = TableReward({})
     return _call(task, make, options)
+
+
+def _names(given: Any) -> Any:
+    """A list or text, with commas between the names; or one number."""
+    entries = [given] if isinstance(given, str) else given
+    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+        return given
+    words = [word.strip() for entry in entries for word in entry.split(",")]
+    return int(words[0]) if len(words) == 1 and words[0].isdecimal() else words
+
+
+def read_data(path: str | Path, task: Any, options: dict[str, Any]) -> Any:
+    """Earlier scores. Unless the task is a table too, it takes the table's options for itself."""
+    names = str(task), str(options.get("reward"))
+    take = (
+        options.get if any(Path(n).suffix.lower() in TABLE_SUFFIXES for n in names) else options.pop
+    )
+    return read_log_rewards(path, *(take(key, None) for key in ("column", "encoding", "sheet")))
 
 
 def option_names() -> set[str]:

@@ -64,7 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         _fail(f"{error.filename or 'a file'}: {error.strerror or error}", 2)
     except KeyboardInterrupt as stop:
-        _fail(str(stop) or "stopped", 130)
+        _fail(" ".join([str(stop) or "stopped.", *getattr(stop, "__notes__", ())]), 130)
 
 
 def _fail(message: str, status: int) -> None:

@@ -94,18 +94,14 @@ class TaskOptions:
     """Train one conditional sampler for all of these reward temperatures."""
 
     def given(self) -> dict[str, Any]:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        for name in given.keys() & {"items", "nodes"}:
-            words = [word.strip() for entry in given[name] for word in entry.split(",")]
-            given[name] = int(words[0]) if len(words) == 1 and words[0].isdecimal() else words
-        return given
+        return {name: value for name, value in vars(self).items() if value is not None}
 
-    def build(self, task: str) -> Any:
+    def build(self, task: str, given: dict[str, Any] | None = None) -> Any:
         from anabranch import tasks
 
         if self.evidence is None and Path(f"{task}.evid").is_file():
             print(f"No evidence is used. To use it, add --evidence {task}.evid", file=sys.stderr)
-        return tasks.build(task, **self.given())
+        return tasks.build(task, **self.given() if given is None else given)
 
 
 @Parameter(name="*", group=Group("Your code, if the run used it", sort_key=2))

@@ -71,7 +71,8 @@ def plan(
 
     if plans is not None:
         RunFolder.require_free(plans)
-        require(out is None or out.resolve() != plans.resolve(), "--plans needs its own folder")
+        is_apart = out is None or not out.resolve().is_relative_to(plans.resolve())
+        require(is_apart, "--plans needs its own folder")
     found = ab.plan(
         files[0] if files else None,
         files[1:],

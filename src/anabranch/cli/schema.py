@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -165,7 +166,7 @@ def solve(
     seconds: float | None = None,
     success: str | None = None,
     detector: Literal["auto", "named", "changes", "conspec"] = "auto",
-    planner: Literal["schema", "paper", "none"] = "schema",
+    planner: Literal["schema", "paper", "none"] | None = None,
     method: Literal["auto", "exact", "gflownet", "mcmc"] = "auto",
     report: Path | None = None,
     seed: Seed = 0,
@@ -198,7 +199,7 @@ def solve(
     detector
         How events are found.
     planner
-        paper is the schema paper's Algorithm 2, and none uses no graph.
+        schema by default; paper is the schema paper's Algorithm 2, and none uses no graph.
     method
         For the final posterior.
     report
@@ -228,6 +229,8 @@ def solve(
     )
     if report and agent.schema:
         agent.write_report(report, env, arguments)
+    elif report:
+        warnings.warn(f"no events were found, so {report} was not written", stacklevel=1)
     found = _described(agent.schema, None, general) if agent.schema else {"events": [], "edges": []}
     return agent.result | found | agent.result | ({} if general.json else {"probes": None})
 

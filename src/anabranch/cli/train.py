@@ -1,7 +1,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,22 +46,17 @@ def train(
     """
     require(seeds is None or data is None, "--seeds takes no --data; use `sweep`")
     given: Result = options.given() | peers.join()
-    scored = None
-    if data is not None:
-        from anabranch.formats.scores import TABLE_SUFFIXES, read_log_rewards
+    from anabranch.tasks import read_data
 
-        scored = read_log_rewards(
-            data, task_options.column, task_options.encoding, task_options.sheet
-        )
-        if not any(
-            Path(name).suffix.lower() in TABLE_SUFFIXES
-            for name in (task, task_options.reward or "")
-        ):
-            task_options = replace(task_options, column=None, encoding=None, sheet=None)
-    env, out = task_options.build(task), out or _free_folder(task)
+    of_task = task_options.given()
+    scored = data and read_data(data, task, of_task)
+    env, out = task_options.build(task, of_task), out or _free_folder(task)
     given |= {"out": out, "progress": True, "started": STARTED}
     if seeds is not None:
-        return {"runs": [summary(own, general) for own in ab.train_seeds(env, seeds, **given)]}
+        with saved_on_interrupt(out / f"seed-{options.seed}"):
+            runs = [own.result for own in ab.train_seeds(env, seeds, **given)]
+        shown = ({name: run.get(name) for name in ("run", "steps", "log_z", "tv")} for run in runs)
+        return {"runs": runs if general.json else list(shown)}
     with saved_on_interrupt(out):
         sampler = ab.train(env, data=scored, **given)
     return summary(sampler, general)

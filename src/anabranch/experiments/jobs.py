@@ -17,8 +17,7 @@ from anabranch.errors import InputError
 from anabranch.experiments.grid import TRAINING, Settings
 from anabranch.formats.code import describe_failure, load_named, names_code
 from anabranch.formats.files import after_write, write_atomically
-from anabranch.formats.scores import read_log_rewards
-from anabranch.training.folder import create_folder
+from anabranch.training.folder import RunFolder, create_folder
 
 # Each run's folder, and why it failed or None.
 Outcomes = Iterator[tuple[Path, str | None]]
@@ -33,7 +32,7 @@ def _prepared(settings: Settings) -> tuple[Any, Settings]:
     rest = {name: value for name, value in settings.items() if name not in TRAINING}
     task, data = rest.pop("task"), rest.pop("data", None)
     options |= {k: load_named(v) for k, v in options.items() if names_code(v)}
-    options["data"] = read_log_rewards(data) if isinstance(data, str | Path) else data
+    options["data"] = tasks.read_data(data, task, rest) if isinstance(data, str | Path) else data
     if isinstance(task, str | Path):
         return tasks.build(task, **rest), options
     if rest:
@@ -44,8 +43,12 @@ def _prepared(settings: Settings) -> tuple[Any, Settings]:
 def _train(folder: Path, env: Any, options: Settings) -> None:
     if not (folder / "config.json").exists():
         api.train(env, out=folder, progress=False, **options)
-    else:
-        api.resume(folder, env=env, progress=False, **api.given_again(options))
+        return
+    again = api.given_again(options)
+    if "seconds" in options:
+        spent = sum(line["train_seconds"] for line in RunFolder(folder).metrics()[-1:])
+        again |= {"seconds": max(options["seconds"] - spent, 0.1), "steps": options.get("steps")}
+    api.resume(folder, env=env, progress=False, **again)
 
 
 def _why(error: BaseException) -> str:
@@ -173,6 +176,8 @@ def on_cluster(runs: Mapping[Path, Settings], jobs: int | None, address: str) ->
                 folder = attempts[running.pop(call)]
                 try:
                     yield folder, ray.get(call)
+                except ray.exceptions.RayTaskError as error:
+                    yield folder, _why(error.cause)
                 except ray.exceptions.RayError as error:
                     if attempts.count(folder) <= cluster.RETRIES:
                         waiting.append(folder)

@@ -40,7 +40,7 @@ def sweep(
     require(jobs is None or (isinstance(jobs, Integral) and jobs > 0), "jobs must be 1 or more")
     out, given = Path(out), grid if isinstance(grid, Mapping) else read_toml(grid)
     try:
-        runs = runs_of({"seed": seed or 0} | dict(given))
+        runs = runs_of(given, seed or 0)
     except InputError as error:
         raise InputError(error if grid is given else f"{grid}: {error}") from error
     if not (out / MARK).exists():
@@ -49,23 +49,36 @@ def sweep(
         # A run keeps its folder when a new axis changes what it would be called.
         known = {path.name.rpartition("-")[2]: path for path in out.glob("runs/[!.]*")}
         folders = {known.get(run.digest, out / "runs" / run.name): run for run in runs}
-        left = {f: run.settings for f, run in folders.items() if not (f / "result.json").exists()}
-        errors = {}
-        for folder, why in (
+        errors: dict[Path, str | None] = {
+            folder: run.fault for folder, run in folders.items() if run.fault
+        }
+        left = {
+            f: run.settings
+            for f, run in folders.items()
+            if not (run.fault or (f / "result.json").exists())
+        }
+        outcomes = (
             running.here(left, jobs or 1)
             if address is None
             else running.on_cluster(left, jobs, address)
-        ):
+        )
+        for done, (folder, why) in enumerate(outcomes, 1):
             errors[folder] = why
             if progress:
-                print(f"{len(errors)}/{len(left)} {folder.name}: {why or 'done'}", file=sys.stderr)
+                print(f"{done}/{len(left)} {folder.name}: {why or 'done'}", file=sys.stderr)
         rows = [_row(folder, run, errors.get(folder)) for folder, run in folders.items()]
         _compare(out, folders, rows)
+    require(
+        not all(row["error"] for row in rows), f"every run failed; the first: {rows[0]['error']}"
+    )
     return rows
 
 
 def _row(folder: Path, run: Run, error: str | None) -> Row:
-    result = {} if error else RunFolder(folder).result
+    try:
+        result = {} if error or not RunFolder(folder).metrics() else RunFolder(folder).result
+    except InputError as damage:
+        result, error = {}, f"{damage}; delete this run's folder to train it again"
     row = {"run": str(folder), "status": "failed" if error else "done"} | run.varied
     # An option such as `steps` shares its name with a result, which is then given apart.
     return row | {k + "_used" * (k in row): result.get(k) for k in RESULTS} | {"error": error}

@@ -30,9 +30,12 @@ def _relaxed_length(
     while changed:
         changed = False
         for action in range(len(needs)):
-            cost = 1
+            cost, worst = 1, 0
             for atom in needs[action]:
-                cost += costs[atom] if atom >= 0 else 0
+                if atom >= 0:
+                    cost, worst = cost + costs[atom], max(worst, costs[atom])
+            # Sums can double at each step, and must not come to mean "never".
+            cost = FAR if worst == FAR else min(cost, FAR - 1)
             for atom in adds[action]:
                 if atom >= 0 and cost < costs[atom]:
                     costs[atom], makers[atom], changed = cost, action, True

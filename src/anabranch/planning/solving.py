@@ -86,6 +86,8 @@ def plan(
     """
     started = started or time.monotonic()
     require(isinstance(n, Integral) and 0 < n <= MAX_PLANS, f"n must be from 1 to {MAX_PLANS:,}")
+    sizes = rank, training.get("batch_size"), training.get("learning_rate")
+    require(all(x is None or x > 0 for x in sizes), "the rank, batch and rate must be positive")
     if out is not None:
         RunFolder.require_free(out)
     tasks = _tasks(domain, problems)
@@ -104,8 +106,9 @@ def plan(
         rates = _serve(planner, corridors, horizon, found, n, budget)
     if steps != 0 and not all(found.values()):
         rates |= _learn(planner, corridors, found, n, budget, training)
-    for task in (task for task in tasks if not found[task]):
-        warnings.warn(f"{task.name}: {_why_none(corridors[task], horizon)}", stacklevel=2)
+    unsolved = {task.name: _why_none(corridors[task], horizon) for task in tasks if not found[task]}
+    for name, why in unsolved.items():
+        warnings.warn(f"{name}: {why}", stacklevel=2)
     if out is not None:
         planner.save(out)
     plans = [
@@ -118,6 +121,7 @@ def plan(
         "steps": planner.steps - steps_before,
         "reward_calls": planner.reward_calls,
         "searched_states": sum(corridor.states - 1 for corridor in corridors.values()),
+        "unsolved": unsolved,
         "success_rate": {task.name: rates.get(task) for task in tasks},
     }
     return Plans(plans, planner, result)
@@ -170,7 +174,7 @@ def _learn(
         reserve = budget.seconds_left * (1 - 0.6 / min(len(corridors) - i, 3))
         if corridor.search(lambda reserve=reserve: _is_late(budget, reserve), more):  # type: ignore[misc]
             solved[task] = corridor
-    if not solved:
+    if all(found[task] for task in solved):
         return {}
     envs = [Environment(task, own.horizon, "plans", True) for task, own in solved.items()]
     walker, is_large = planner.walker(envs), bool(planner.model)
@@ -227,5 +231,7 @@ def _why_none(corridor: Corridor, horizon: int | None) -> str:
         return "no plan exists, since no actions can make all of the goal true"
     if corridor.is_hopeless:
         return f"no plan of at most {MAX_HORIZON if horizon is None else horizon:,} steps exists"
+    if corridor.states == 1:
+        return "the policy found no plan, and nothing was searched"
     advice = "" if corridor.states > MOST_STATES else "; give it more seconds or steps"
     return f"no plan was found among {corridor.states:,} states{advice}"

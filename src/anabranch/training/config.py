@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
@@ -109,11 +110,14 @@ class Config:
             _check(field.name, getattr(self, field.name), field.type)
 
     @classmethod
-    def of(cls, **options: Any) -> "Config":
+    def of(cls, others: Iterable[str] = (), /, **options: Any) -> "Config":
+        """`others` are more names to suggest for a misspelt one."""
         names = [field.name for field in dataclasses.fields(cls)]
         for name in options.keys() - names:
             close = (
-                ["reward_calls"] if name == "budget" else difflib.get_close_matches(name, names, 1)
+                ["reward_calls"]
+                if name == "budget"
+                else difflib.get_close_matches(name, [*names, *others], 1)
             )
             raise InputError(f"no option {name!r}" + "".join(f"; try {c!r}" for c in close))
         return cls(**options)

@@ -100,6 +100,8 @@ class RunFolder:
     @staticmethod
     def require_free(path: str | Path) -> None:
         path = Path(path)
+        for parent in path.parents:
+            require(parent.is_dir() or not parent.exists(), f"{parent} is not a folder")
         require(
             not path.exists() or (path.is_dir() and not any(path.iterdir())),
             f"{path} exists, and a run is never overwritten: resume it, or name another folder",
@@ -152,7 +154,9 @@ class RunFolder:
         write_atomically(self.path / "checkpoint.safetensors", as_tensors(saved))
 
     def metrics(self, last_step: float = math.inf) -> list[dict[str, Any]]:
-        return [x for x in read_lines(self.path / "metrics.jsonl") if x["step"] <= last_step]
+        lines = read_lines(path := self.path / "metrics.jsonl")
+        require(all(isinstance(x, dict) and "step" in x for x in lines), f"{path}: damaged")
+        return [line for line in lines if line["step"] <= last_step]
 
     def log(self, line: dict[str, Any]) -> None:
         append_lines(self.path / "metrics.jsonl", [finite(line)])

@@ -20,7 +20,17 @@ from anabranch.schemas.acting.world import World, mask_in, told
 from anabranch.schemas.events.episodes import SUCCESS, parts_of
 from anabranch.schemas.schema import Schema
 
-_FIELDS = "planner", "counts", "avoided", "shapes", "first_action", "curve", "since", "result"
+_FIELDS = (
+    "planner",
+    "counts",
+    "avoided",
+    "shapes",
+    "first_action",
+    "curve",
+    "since",
+    "task",
+    "result",
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -35,6 +45,7 @@ class Agent:
     first_action: int
     curve: list[Any]  # for each planned episode: the steps so far, success, length and return
     since: dict[str, int]  # the first episode that counts, for each event whose gate changed
+    task: dict[str, Any]
     result: dict[str, Any] = field(default_factory=dict)
     schema: Schema | None = None
 

@@ -34,12 +34,17 @@ class Practice:
         # For each planned episode: the steps so far, success, its length and its return.
         self.curve: list[tuple[int, bool, int, float]] = []
         self.trusted: set[str] = set()  # events that an earlier run had mastered
+        self.inherited = 0  # episodes from earlier runs
+        self.task: dict[str, Any] = {}  # what a resumed run must match
         self.avoided: list[str] = []
         self.changes: list[tuple[int, str]] = []
         # For each probe: what it withheld, its chance of success as stated before, and the outcome.
         self.predictions: list[tuple[str, float, bool]] = []
         self._outcomes: dict[str, deque[bool]] = {}
         self._updated: tuple[int, Any] = 0, None
+
+    def has_succeeded(self) -> bool:
+        return any(episode.success for episode in self.explorer.episodes[self.inherited :])
 
     def success_rate(self, episodes: int) -> float:
         return sum(won for _, won, *_ in self.curve[-episodes:]) / episodes

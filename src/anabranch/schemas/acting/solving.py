@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from rich.console import Console
@@ -15,6 +15,7 @@ from rich.progress import Progress
 
 from anabranch.errors import require
 from anabranch.formats.files import write_atomically
+from anabranch.formats.text import as_json
 from anabranch.posterior.solve import Method
 from anabranch.schemas.acting import storage
 from anabranch.schemas.acting.agent import Agent
@@ -48,7 +49,7 @@ def solve(
     success: Any = None,
     events: Any = None,
     detector: detect.Kind = "auto",
-    planner: Planner = "schema",
+    planner: Planner | None = None,
     method: Method = "auto",
     seed: int = 0,
     test_episodes: int = 200,
@@ -62,13 +63,15 @@ def solve(
     steps, and may return True to stop. With `resume`, it goes on with the run in `out`.
     The test on fresh seeds pursues `goal`; its steps teach nothing, and are counted apart.
     """
-    deadline = (
-        (started or time.monotonic())
-        + (seconds or math.inf)
-        - FINISHING_SECONDS * (method != "mcmc")
-    )
+    require(seconds is None or seconds > 0, "seconds must be positive")
+    require(method in get_args(Method), "the method is auto, exact, gflownet or mcmc")
+    limit = seconds or math.inf
+    # The GFlowNet's compiling would take too much of a short budget.
+    method = "mcmc" if method == "auto" and limit < 3 * FINISHING_SECONDS else method
+    reserve = min(FINISHING_SECONDS / (5 if method == "mcmc" else 1), limit / 3)
+    deadline = (started or time.monotonic()) + limit - reserve
     require(isinstance(steps, Integral) and steps >= 0, "steps must be a whole number")
-    require(planner in ("schema", "paper", "none"), "the planner is schema, paper or none")
+    require(planner in (None, "schema", "paper", "none"), "the planner is schema, paper or none")
     require(until is None or 0 < until <= 1, "until is a rate of success, up to 1")
     runs = [from_runs] if isinstance(from_runs, str | Path) else list(from_runs)
     require(steps or runs or resume, "with no steps, there must be a run to start from")
@@ -76,25 +79,57 @@ def solve(
     if out is not None and not resume:
         RunFolder.require_free(out)
     world = World(env, env_kwargs, success, events, reads_names=detector == "named")
+    task = {"env": env if isinstance(env, str) else None, "success": success is not None}
+    task["arguments"] = as_json(env_kwargs or {})
     with ExitStack() as stack:
-        practice = _start(world, [out] if resume and out else runs, resume, detector, planner, seed)
-        if out is not None:
-            if not resume:
-                create_folder(out, {})
-            stack.enter_context(locked(Path(out)))
+        store = _Store(out, stack, resume)
+        if resume and out:
+            stored = Agent.load(out)
+            require(stored.task == task, f"{out} was made with other settings: {stored.task}")
+            planner, runs = planner or stored.planner, [out]
+        practice = _start(world, runs, resume, detector, planner or "schema", seed)
+        practice.task, episodes = task, practice.explorer.episodes
         try:
-            _practise(practice, steps, until, deadline, out, callback, progress)
-        except KeyboardInterrupt:
-            _save(_agent(practice), practice.explorer.episodes, out)
-            raise KeyboardInterrupt("stopped; go on with --resume" if out else "") from None
-        agent = _finish(practice, method, seed)
-        _save(agent, practice.explorer.episodes, out)
+            _practise(practice, steps, until, deadline, store, callback, progress)
+            agent = _finish(practice, method, seed)
+        except BaseException as error:
+            store.save(_agent(practice), episodes)
+            if store.is_made:
+                error.add_note(f"The run so far is in {out}; go on with --resume.")
+            raise
+        agent.result["run"] = out and str(out)
+        store.save(agent, episodes)
         if test_episodes:
             agent.result |= agent.evaluate(world, test_episodes, goal=goal)
+            agent.result["solved"] |= not steps and agent.result["success_rate"] > 0
             agent.result["test_steps"] = world.steps - agent.result["steps"]
-        agent.result["run"] = out and str(out)
-        _save(agent, [], out)
+            store.save(agent, [])
     return agent
+
+
+class _Store:
+    """The folder appears, whole, with the first save."""
+
+    def __init__(self, out: str | Path | None, stack: ExitStack, resume: bool) -> None:
+        self.out, self.stack, self.is_made = out, stack, bool(resume and Path(out or "").is_dir())
+        if out is not None and self.is_made:
+            stack.enter_context(locked(Path(out)))
+
+    def save(self, agent: Agent, episodes: Sequence[Episode]) -> None:
+        """The agent goes last, so it never counts steps whose episodes are not stored."""
+        if self.out is None or not agent.shapes:
+            return
+        files = agent.schema.files() if agent.schema and episodes else {}
+        if episodes:
+            files[storage.EPISODES_FILE] = storage.as_bytes(*storage.store_episodes(episodes))
+        files[storage.AGENT_FILE] = agent.as_bytes()
+        if self.is_made:
+            for name, content in files.items():
+                write_atomically(Path(self.out, name), content)
+        else:
+            create_folder(self.out, files)
+            self.stack.enter_context(locked(Path(self.out)))
+            self.is_made = True
 
 
 def _start(
@@ -125,12 +160,15 @@ def _start(
     first, episodes = agents[0], [episode for own in stored for episode in own]
     explorer.options.restore(*first.options.stored())
     explorer.recall(episodes, first.detector, MERGING_UPDATES * (len(runs) > 1))
+    practice.inherited = len(episodes) * (not resume)
     practice.belief.since = {
         name: i + len(episodes) - len(stored[-1]) for name, i in first.since.items()
     }
     last_steps = first.outlines[0].parents.get(SUCCESS, ())
     practice.trusted = {*first.options.durations, *last_steps, SUCCESS}
-    practice.curve = first.curve * resume
+    if resume:
+        practice.curve, practice.changes = first.curve, first.result["changes"]
+        practice.predictions = first.result["probes"]
     return practice
 
 
@@ -139,7 +177,7 @@ def _practise(
     steps: int,
     until: float | None,
     deadline: float,
-    out: Any,
+    store: _Store,
     callback: Callable[[Agent], bool | None] | None,
     progress: bool,
 ) -> None:
@@ -163,7 +201,7 @@ def _practise(
                 if callback(_agent(practice)):
                     break
             if time.monotonic() > saved + CHECKPOINT_SECONDS:
-                _save(_agent(practice), explorer.episodes, out)
+                store.save(_agent(practice), explorer.episodes)
                 saved = time.monotonic()
 
 
@@ -182,8 +220,9 @@ def _agent(practice: Practice) -> Agent:
         explorer.world.first_action,
         practice.curve,
         practice.belief.since,
+        practice.task,
         {
-            "solved": bool(explorer.counts[SUCCESS]),
+            "solved": practice.has_succeeded(),
             "steps": explorer.world.steps,
             "changes": practice.changes,
             "probes": practice.predictions,
@@ -198,10 +237,11 @@ def _finish(practice: Practice, method: Method, seed: int) -> Agent:
         explorer.detect()
     practice.update_belief()
     agent = _agent(practice)
-    if not agent.result["solved"]:
+    if explorer.world.steps and not agent.result["solved"]:
         warnings.warn(f"no episode succeeded in {explorer.world.steps:,} steps", stacklevel=3)
     if explorer.counts:
         log = telling(explorer.log, max(agent.since.values(), default=0))
+        log = log if log.present[:, -1].any() else telling(explorer.log)
         agent.schema = schema = fit(log, method, Budget(None, POSTERIOR_STEPS), seed, "gates")
         if hasattr(explorer.detector, "attention"):
             schema.pictures = detect.portraits(explorer.detector, explorer.episodes)[0]
@@ -212,14 +252,3 @@ def _finish(practice: Practice, method: Method, seed: int) -> Agent:
                 outline_of(schema.events, g, schema.is_any(g)) for g in schema.graphs[picks]
             ]
     return agent
-
-
-def _save(agent: Agent, episodes: Sequence[Episode], out: str | Path | None) -> None:
-    """The agent goes last, so it never counts steps whose episodes are not stored."""
-    if out is None or not agent.shapes:
-        return
-    files = agent.schema.files() if agent.schema and episodes else {}
-    if episodes:
-        files[storage.EPISODES_FILE] = storage.as_bytes(*storage.store_episodes(episodes))
-    for name, content in (files | {storage.AGENT_FILE: agent.as_bytes()}).items():
-        write_atomically(Path(out, name), content)

@@ -12,8 +12,9 @@ from anabranch.schemas.events.episodes import Episode, Fired, Parts
 
 # An action that interacts seldom changes a grid and, when it does, always changes one same cell.
 SELDOM, ALWAYS = 0.5, 0.98
-# An entry of a vector holds an event if it changes in under this share of the steps.
-RARE = 0.03
+# An entry of a vector holds an event if it changes in under this share of the steps; or, in short
+# episodes, under this many times in each.
+RARE, FEW = 0.03, 2.2
 MOST_EVENTS, MOST_CHANNELS, MOST_STEPS = 40, 6, 200_000
 
 
@@ -178,7 +179,8 @@ def _in_vector(
     name: str, old: np.ndarray, new: np.ndarray, episodes: Sequence[Episode]
 ) -> Counter[Change]:
     found, rates = Counter[Change](), (old != new).mean(axis=0)
-    for cell in map(tuple, np.argwhere((rates > 0) & (rates < RARE)).tolist()):
+    most = np.clip(FEW * len(episodes) / len(old), RARE, SELDOM / 2)
+    for cell in map(tuple, np.argwhere((rates > 0) & (rates < most)).tolist()):
         rise = Change(name, cell, None, (0,), (0,), (1,))
         fall = rise._replace(old=(1,), new=(0,))
         rises, falls = ([change.fired(e) for e in episodes] for change in (rise, fall))
