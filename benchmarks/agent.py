@@ -47,7 +47,7 @@ def solve(env, seed, steps, stops=True, **options):
 
     options = {"method": "mcmc", "test_episodes": 0, "callback": check} | options
     agent = ab.schemas.solve(env, steps=steps, seed=seed, **options)
-    if not stops or agent.result["steps"] >= steps:
+    if not stops or agent.result["steps"] >= steps or options["method"] != "mcmc":
         is_solved(agent)
     agent.result |= tested | {"seconds": time.monotonic() - start}
     return agent

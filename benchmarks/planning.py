@@ -13,9 +13,8 @@ import numpy as np
 
 import anabranch as ab
 from anabranch.experiments import blocksworld as paper
-from anabranch.planning import Environment, Planner
+from anabranch.planning import Environment, Planner, blocksworld
 from anabranch.planning.blocksworld import WORDING
-from anabranch.planning.corridor import Corridor
 from anabranch.planning.wording import alike, identity
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -110,15 +109,11 @@ def pddl(data):
 
 
 def blocks(_):
-    """The relational policy, trained on 4 and 5 blocks, on problems with more."""
-    training = [env for own in paper.groups(None).values() for env in own[: paper.TRAINING]]
-    planner = Planner(training[0].task.domain)
-    planner.train(training, 300)
+    """`plan` trains the relational policy on 30 problems of 4 to 6 blocks, and then meets more."""
+    planner = ab.plan([blocksworld(4 + i % 3, i) for i in range(30)], n=1, steps=400).planner
     for count in (6, 8, 10):
-        envs = []
-        for task in (ab.planning.blocksworld(count, i) for i in range(20)):
-            (corridor := Corridor(task, None)).search(lambda: False, 2000)
-            envs.append(Environment(task, corridor.horizon, "plans", True))
+        tasks = (blocksworld(count, i) for i in range(100, 120))
+        envs = [Environment(task, 4 * count, "plans", True) for task in tasks]
         untaught = Planner(planner.domain).evaluate(envs)["accuracy"]
         print(count, "blocks:", planner.evaluate(envs)["accuracy"], "untrained:", untaught)
 

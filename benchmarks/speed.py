@@ -14,6 +14,7 @@ import workload as w
 from rivals import Worker
 from with_anabranch import environment
 
+import anabranch as ab
 from anabranch.graphs.build import as_graph
 
 SHARED = [(t, o) for t in ("grid20", "grid32") for o in ("db", "tb", "subtb")]
@@ -82,9 +83,20 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
     return rival_ms / ms
 
 
+def seeds_at_once():
+    for task in ("sequences", "grid20"):
+        options = {"recipe": "on-policy", "steps": 256, "progress": False}
+        alone, team = (ab.train_seeds(environment(task), n, **options)[0] for n in (1, 8))
+        ratio = 8 * alone.result["train_seconds"] / team.result["train_seconds"]
+        print(f"{task}: 8 seeds at once are {ratio:.2f} times as fast as in turn", flush=True)
+
+
 if __name__ == "__main__":
     print("| Task | Loss | Rival | Our ms | Its ms | Ratio | Lengths | Our MB | Over products |")
     print("|---" * 9 + "|")
     for group in sys.argv[1:] or GROUPS:
+        if group == "seeds":
+            seeds_at_once()
+            continue
         ratios = [compare(*row) for row in GROUPS[group]]
         print(f"{group}: a geometric mean of {np.exp(np.log(ratios).mean()):.2f}", flush=True)

@@ -126,6 +126,8 @@ def test_sizes_match_the_index(data):
     for row in range(0, len(table.lines), 50):
         task = Task.read(folder / "domain.pddl", folder / columns["file"][row])
         found = paper.sizes(Environment(task, int(columns["steps"][row])))
+        # The index leaves out the sink.
+        found |= {"states": found["states"] - 1, "edges": found["edges"] - found["terminating"]}
         assert found == pytest.approx({name: float(columns[name][row]) for name in found}, 1e-4)
 
 

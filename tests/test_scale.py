@@ -79,5 +79,5 @@ def test_a_dead_node_costs_no_run_and_no_score(cli):
     assert len({line.split()[0] for line in found["train"]}) > 1
     assert "address" not in RunFolder("run").config["options"]
     for run in (found["rows"][0]["run"], "run"):
-        assert len(ab.load(run, log_reward=Counted()).sample(3).objects) == 3
+        assert len(ab.load(run, log_reward="train.py:score").sample(3).objects) == 3
     assert_same_weights(found["rows"][0]["run"], "run")

@@ -196,7 +196,7 @@ def test_states_that_differ_in_one_coordinate_are_different_nodes():
 
 
 def test_the_guide_compares_whole_states(monkeypatch):
-    monkeypatch.setattr(guide, "_multipliers", lambda width: np.zeros(width, np.uint32))
+    monkeypatch.setattr("anabranch.arrays._multipliers", lambda width: np.zeros(width, np.uint32))
     states = np.arange(40, dtype=np.int32).reshape(20, 2)
     flows = np.column_stack([np.zeros(20), -np.arange(20.0)])
     flows[7] = -np.inf

@@ -126,10 +126,10 @@ def test_with_no_budget_it_stops_when_it_is_good():
 def test_seconds_are_a_budget(monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(
-        "anabranch.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks)})
+        "anabranch.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks) / 8})
     )
-    result = ab.train(grid(), seconds=100, started=1, **SMALL).result
-    assert result["stopped_by"] == "seconds" and 80 < result["seconds"] <= 100 and result["steps"]
+    result = ab.train(grid(), seconds=20, started=0.1, **SMALL).result
+    assert result["stopped_by"] == "seconds" and 16 < result["seconds"] <= 20 and result["steps"]
 
 
 def test_the_seed_fixes_the_result():

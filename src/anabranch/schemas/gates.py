@@ -25,6 +25,8 @@ EDGES[0] = 0
 OPEN_PRESENT, OPEN_ABSENT, SHUT_PRESENT, SHUT_ABSENT, EARLY, UNEXPLAINED = range(BINS, BINS + 6)
 Counts = Float[np.ndarray, "n 2 bins+6"]
 OUTLIERS = 0.03
+# In nats, so that one untied episode does not order many tied ones.
+TIE = 0.1
 # How often an event happens without its parents, relative to with them. At 1, parents that seem
 # absent were only missed by the log; without times, that could not be told from no edge.
 LEAKS = np.array([1e-6, 0.003, 0.02, 0.1, 0.4, 1])
@@ -132,12 +134,13 @@ def _count(
                 total[OPEN_PRESENT + 2 * (seen[e] < needed) + (own[e] == np.inf)] += weight
                 if is_timed and own[e] < np.inf:
                     delay[0], has_gate = own[e] - opening[e], seen[e] > 0
-                    # A tie with a parent speaks neither for the edge nor against it.
+                    # A tie with a parent is no evidence of an order.
                     if not parents[s] or (has_gate and delay[0] > 0):
                         total[min(max((bits[0] >> 21) - FIRST_BIN, 0), BINS - 1)] += weight
                     else:
                         total[EARLY] += weight * (has_gate and delay[0] < 0)
                         total[UNEXPLAINED] += weight * alone[node, e]
+                        total[UNEXPLAINED] -= weight * TIE * (has_gate and delay[0] == 0)
         if is_single:
             counts[s, 1] = counts[s, 0]
     return counts
