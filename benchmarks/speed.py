@@ -66,6 +66,7 @@ def compare(task, objective, batch_size, rival, rival_task, rival_objective):
         Worker(rival, task=rival_task, objective=rival_objective, batch_size=batch_size) as theirs,
     ):
         steps = 256 if rival == "torchgfn" else STEPS.get(task, 192) * 16 // batch_size
+        steps = max(steps, 192) if task in w.GRIDS and objective != "tb" else steps
         # The first turn compiles, and is not counted.
         turns = [[side.train(steps // TURNS) for side in (ours, theirs)] for _ in range(TURNS + 1)][
             1:

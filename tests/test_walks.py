@@ -1,3 +1,6 @@
+import os
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +11,7 @@ from support import RandomDag, Subsets, TableEnv, Tabular, exact_policy
 
 import anabranch as ab
 from anabranch.policies.model import masked
-from anabranch.sampling.choices import _draw
+from anabranch.sampling.choices import Steering, _draw, choose_action
 from anabranch.sampling.memory import Memory
 from anabranch.sampling.replay import priorities
 from anabranch.sampling.variants import Variants
@@ -173,3 +176,23 @@ def test_variants_are_objects_and_mostly_new(env):
     second = Variants(graph)(first, rng)
     assert np.asarray(graph.masks(np.vstack([first, second])).legal)[:, -1].all()
     assert (first != second).any(axis=1).mean() > 0.5
+
+
+@pytest.mark.parametrize(("lanes", "width"), [(256, 163), (16, 163), (256, 600)])
+def test_a_draw_on_the_edge_of_a_group_is_legal(lanes, width):
+    rng = np.random.default_rng(0)
+    logits, legal = np.float32(rng.normal(size=(lanes, width))), rng.random((lanes, width)) < 0.3
+    weights = np.exp(logits) * legal
+    edges = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
+
+    def draw(logits, legal, uniform):
+        out = SimpleNamespace(forward_logits=logits, masks=SimpleNamespace(legal=legal))
+        return choose_action(out, None, uniform, None, Steering())
+
+    # Only optimised code fuses a product with a sum.
+    options = {"xla_backend_optimization_level": 3, "xla_cpu_use_fusion_emitters": True}
+    draw = jax.jit(draw, compiler_options=options if "XLA_FLAGS" in os.environ else {})
+    for _ in range(200):
+        uniform = edges[np.arange(lanes), 16 * rng.integers(1, width // 16, lanes) - 1]
+        actions = draw(logits, legal, np.float32(uniform * (1 + 6e-8 * rng.integers(-3, 4, lanes))))
+        assert legal[np.arange(lanes), np.asarray(actions)].all()

@@ -47,6 +47,13 @@ def _draw(weights: Weights, target: Float[Array, " n"]) -> tuple[Indices, Float[
     return column, rest
 
 
+def _target(uniform: Uniforms, total: Float[Array, " n"]) -> Float[Array, " n"]:
+    """XLA repeats a draw's arithmetic for each use. Without the minimum, some copies would fuse
+    this product with the next subtraction, round otherwise, and so name another group.
+    """
+    return jnp.minimum(uniform * total, total)
+
+
 def choose_action(
     out: Outputs, states: States, uniform: Uniforms, guided: Bool[Array, " n"], steer: Steering
 ) -> Indices:
@@ -61,7 +68,7 @@ def choose_action(
     if steer.epsilon is not None:
         even = legal * (total / legal.sum(axis=1))[:, None]
         weights = (1 - steer.epsilon) * weights + steer.epsilon * even
-    action, _ = _draw(weights, uniform * total)
+    action, _ = _draw(weights, _target(uniform, total))
     return jnp.where(action == legal.shape[1] - 1, STOP, action)
 
 
@@ -69,4 +76,4 @@ def choose_slot(
     out: Outputs, states: States, uniform: Uniforms, guided: Bool[Array, " n"], steer: None
 ) -> Indices:
     weights = _weights(out.backward_logits, out.masks.incoming)
-    return _draw(weights, uniform * weights.sum(axis=1))[0]
+    return _draw(weights, _target(uniform, weights.sum(axis=1)))[0]
