@@ -56,7 +56,7 @@ def chain_of_thought(
 
     model = network.module(planner.weights)
     with torch.no_grad(), seeded(planner.seed):
-        cache = model(input_ids=prompt[:, :-1], logits_to_keep=1, use_cache=True).past_key_values
+        cache = model(input_ids=prompt[:, :-1], logits_to_keep=1, use_cache=True).cache
         cache.batch_repeat_interleave(count)
         rows = model.generate(
             input_ids=prompt.repeat(count, 1),
