@@ -105,5 +105,5 @@ class Explorer:
         events: dict[int, list[str]] = {len(episode) - 1: [SUCCESS]} if episode.success else {}
         for step, i in np.argwhere(fired & (fired.cumsum(axis=0) <= 2)).tolist():
             events.setdefault(step, []).append(self.detector.names[i])
-        self.counts.update({name for names in events.values() for name in names})
+        self.counts.update(sorted({name for names in events.values() for name in names}))
         self.options.study(episode, events)
