@@ -95,10 +95,16 @@ def test_a_changed_prerequisite_is_noticed_and_mended(crafted):
     spare = max(i for i in range(8) if not reach[i, world.goal] and not reach[world.goal, i])
     changed = WORLD | {"extra": [[spare, world.goal]]}
     agent = ab.schemas.solve(CRAFTING, env_kwargs=changed, from_runs=crafted[1], **QUICK)
-    assert agent.result["success_rate"] >= 0.9 and agent.result["changes"]
-    assert agent.result["changes"][0][1] == rises(world.goal)
+    assert agent.result["success_rate"] >= 0.9
     assert agent.result["steps"] < crafted[0].result["steps"]
     assert all(rises(spare) in o.needed("success", set(), Counter()) for o in agent.outlines)
+    # Detours may mend that before it is noticed. An item that needs itself is lost for sure.
+    broken = WORLD | {"extra": [[world.goal, world.goal]]}
+    with pytest.warns(UserWarning, match="no episode succeeded"):
+        agent = ab.schemas.solve(
+            CRAFTING, env_kwargs=broken, from_runs=crafted[1], steps=800, **QUICK
+        )
+    assert rises(world.goal) in [event for _, event in agent.result["changes"]]
 
 
 def test_merged_runs_reach_both_goals_with_no_steps(tmp_path):
