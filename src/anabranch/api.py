@@ -265,14 +265,18 @@ def _is_code(value: Any) -> bool:
     return value is not None and (not isinstance(value, str) or names_code(value))
 
 
+def _without_places(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in PLACES}
+
+
 def _stored(trainer: Trainer) -> dict[str, Any]:
-    options = {k: v for k, v in trainer.config.given().items() if k not in PLACES}
+    options = _without_places(trainer.config.given())
     return options | {name: {"code": True} for name in CODE_OPTIONS if _is_code(options.get(name))}
 
 
 def _options(folder: RunFolder, given: dict[str, Any], needed: tuple[str, ...]) -> dict[str, Any]:
     """The stored options, in which nothing may name code to run, or a cluster."""
-    stored = {k: v for k, v in folder.config["options"].items() if k not in PLACES}
+    stored = _without_places(folder.config["options"])
     for name in needed:
         require(
             _is_code(stored.get(name)) == (name in given),
